@@ -1,0 +1,124 @@
+"""Commands that make strip files."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from .options import Json, Overwrite, Workers, output, report
+
+
+def preprocess(
+    kind: Annotated[str, typer.Argument(help="gazecapture or mpiigaze.")],
+    raw: Annotated[Path, typer.Argument(help="The dataset's folder or archive, as downloaded.")],
+    out: Annotated[Path | None, output("The strip file.", "data/<dataset>.h5")] = None,
+    landmarker: Annotated[
+        str | None,
+        typer.Option(help="mesh, fan, or dataset for its own poses.", show_default="mesh"),
+    ] = None,
+    crop: Annotated[
+        str, typer.Option(help="strip, face, or WIDTHxHEIGHT,FOCAL,DISTANCE[,X,Y,Z].")
+    ] = "strip",
+    keep_all: Annotated[
+        bool, typer.Option("--keep-all", help="Flag doubtful frames instead of leaving them out.")
+    ] = False,
+    supplementary: Annotated[
+        Path | None, typer.Option(help="Take poses from FAZE's side file, or from a strip file.")
+    ] = None,
+    models: Annotated[
+        Path | None, typer.Option(help="A folder with the landmarker's weights.")
+    ] = None,
+    workers: Workers = None,
+    overwrite: Overwrite = False,
+    as_json: Json = False,
+) -> None:
+    """Turn a raw dataset into normalized eye strips. The same line again carries on."""
+    from gazeprep.pipeline.job import preprocess
+    from gazeprep.strip_format import skipped_path
+    from gazeprep.workers import prepare_process
+
+    prepare_process()
+    summary = preprocess(
+        kind.lower(),
+        raw,
+        out,
+        landmarker=landmarker,
+        crop=crop,
+        keep_all=keep_all,
+        supplementary=supplementary,
+        models=models,
+        workers=workers,
+        overwrite=overwrite,
+    )
+    total = summary.kept + sum(summary.skipped.values())
+    lines = [
+        f"{summary.output}: kept {summary.kept:,} of {total:,} frames, {summary.subjects:,} "
+        f"subject(s). Camera intrinsics: {summary.intrinsics}."
+    ]
+    lines += [f"  flagged {count:,}: {flag}" for flag, count in summary.flagged.items()]
+    for reason, count in summary.skipped.items():
+        lines.append(f"  skipped {count:,}: {reason}, such as {summary.examples[reason]}")
+    if summary.skipped:
+        lines.append(f"Each is listed in {skipped_path(summary.output)}.")
+    if summary.was_finished:
+        lines.append("It was finished already. --overwrite makes it again.")
+    report(summary, lines, as_json)
+
+
+def split(
+    file: Annotated[Path, typer.Argument(help="The target strip file.")] = Path("data/MPIIGaze.h5"),
+    seen: Annotated[int | None, typer.Option(help="The first N subjects are seen.")] = None,
+    subjects: Annotated[str | None, typer.Option(help="The seen subjects: p00,p03,...")] = None,
+    folds: Annotated[int | None, typer.Option(help="K folds, of which --fold is unseen.")] = None,
+    leave_one_out: Annotated[
+        bool, typer.Option("--leave-one-out", help="A fold for each subject.")
+    ] = False,
+    fold: Annotated[int, typer.Option(help="The unseen fold, from 0.")] = 0,
+    overwrite: Overwrite = False,
+    as_json: Json = False,
+) -> None:
+    """Choose which subjects of a target file training may see."""
+    from gazeprep.splits import split, split_path
+
+    result = split(
+        file,
+        seen=seen,
+        subjects=None if subjects is None else [name.strip() for name in subjects.split(",")],
+        folds=folds,
+        leave_one_out=leave_one_out,
+        fold=fold,
+        overwrite=overwrite,
+    )
+    lines = [
+        f"{split_path(file)}",
+        f"  seen ({len(result.seen)}): {' '.join(result.seen)}",
+        f"  unseen ({len(result.unseen)}): {' '.join(result.unseen)}",
+    ]
+    report(result, lines, as_json)
+
+
+def synth(
+    out: Annotated[Path, output("The folder that gets a subfolder for each layout.")],
+    layout: Annotated[
+        list[str] | None,
+        typer.Option(help="A dataset kind. Repeatable.", show_default="gazecapture and mpiigaze"),
+    ] = None,
+    people: Annotated[int | None, typer.Option(help="People in each dataset.")] = None,
+    frames: Annotated[int | None, typer.Option(help="Frames of each person.")] = None,
+    seed: Annotated[int, typer.Option(help="Another seed gives other people.")] = 0,
+    workers: Workers = None,
+    overwrite: Overwrite = False,
+    as_json: Json = False,
+) -> None:
+    """Render faces with exact labels, in the datasets' own raw layouts."""
+    from gazeprep.synth.datasets import synthesize
+    from gazeprep.workers import prepare_process
+
+    prepare_process()
+    roots = {
+        kind: synthesize(
+            kind, out, people=people, frames=frames, seed=seed, workers=workers, overwrite=overwrite
+        )
+        for kind in layout or ["gazecapture", "mpiigaze"]
+    }
+    report(roots, [f"Next: gaze preprocess {kind} {root}" for kind, root in roots.items()], as_json)

@@ -1,0 +1,1 @@
+"""Facts as plain JSON data. Read them with `gazeprep.manifests.load`."""

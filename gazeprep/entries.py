@@ -1,0 +1,170 @@
+"""Files and folders of a dataset as it was downloaded: on disk, or inside nested archives."""
+
+import os
+import posixpath
+import re
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from functools import lru_cache
+from pathlib import Path, PureWindowsPath
+from typing import IO
+
+from . import archives
+from .errors import GazeError, UnusableFrame
+
+MAX_FILE_BYTES = 256 * 2**20
+"""For what is read whole: one image or one annotation file."""
+MAX_SEARCH_DEPTH = 7
+_STRAYS = {"__macosx", "thumbs.db", "desktop.ini"}
+
+
+def natural_order(name: str) -> tuple[list[str | int], str]:
+    """A sort key that puts p2 before p10."""
+    runs = re.split(r"([0-9]+)", name.casefold())
+    return [int(run) if odd % 2 else run for odd, run in enumerate(runs)], name
+
+
+@dataclass(frozen=True)
+class Entry:
+    """A place to read from, which can be sent to a worker. Letter case is forgiven."""
+
+    path: str
+    archive: "Entry | None" = None
+
+    @classmethod
+    def at(cls, path: str | os.PathLike[str]) -> "Entry":
+        if not Path(path).exists():
+            raise GazeError(f"{path} does not exist. Name the dataset's folder or archive.")
+        return cls(Path(path).resolve().as_posix())
+
+    def __str__(self) -> str:
+        return f"{self.archive}/{self.path}".rstrip("/") if self.archive else self.path
+
+    def __truediv__(self, relative: str) -> "Entry":
+        """A path below this one. Annotations supply these, so they may not lead elsewhere."""
+        relative = relative.replace("\\", "/")
+        has_drive = ":" in relative and PureWindowsPath(relative).drive
+        if relative.startswith("/") or has_drive or "\0" in relative or ".." in relative.split("/"):
+            raise UnusableFrame("path outside the dataset", relative)
+        return Entry(posixpath.normpath(posixpath.join(self.path, relative)), self.archive)
+
+    @property
+    def name(self) -> str:
+        if self.archive and not self.path:
+            return re.sub(r"(?i)\.(zip|tar|tar\.gz|tgz)$", "", self.archive.name)
+        return posixpath.basename(self.path)
+
+    @property
+    def parent(self) -> "Entry":
+        return Entry(posixpath.dirname(self.path), self.archive)
+
+    @property
+    def is_archive(self) -> bool:
+        return self.path.lower().endswith(archives.SUFFIXES) and not self.is_folder
+
+    @property
+    def is_folder(self) -> bool:
+        if self.archive:
+            return self.path in _index(self.archive).folders
+        return Path(self.path).is_dir()
+
+    def entered(self) -> "Entry":
+        """An archive as the folder that it holds. Anything else as it is."""
+        return Entry("", self) if self.is_archive else self
+
+    def listing(self) -> dict[str, bool]:
+        """This folder's children in natural order, and whether each is a folder."""
+        if self.archive:
+            found = _index(self.archive).folders.get(self.path, {})
+        elif self.is_folder:
+            found = {child.name: child.is_dir() for child in os.scandir(self.path)}
+        else:
+            found = {}
+        wanted = (name for name in found if name[0] != "." and name.casefold() not in _STRAYS)
+        return {name: found[name] for name in sorted(wanted, key=natural_order)}
+
+    def children(self, pattern: str = ".*") -> list["Entry"]:
+        matches = re.compile(pattern, re.IGNORECASE | re.DOTALL).fullmatch
+        return [self._child(name) for name in self.listing() if matches(name)]
+
+    def _child(self, name: str) -> "Entry":
+        return Entry(posixpath.join(self.path, name), self.archive)
+
+    def find(self, wanted: Callable[["Entry"], bool], depth: int = 0) -> Iterator["Entry"]:
+        """The outermost folders and archives that are `wanted`, however they are nested."""
+        if wanted(self):
+            yield self
+        elif self.is_archive:
+            yield from self.entered().find(wanted, depth)
+        elif depth < MAX_SEARCH_DEPTH:
+            for name, is_folder in self.listing().items():
+                if is_folder or name.lower().endswith(archives.SUFFIXES):
+                    yield from self._child(name).find(wanted, depth + 1)
+
+    def resolved(self) -> "Entry | None":
+        """This entry as it is really spelt, or None if it is not there."""
+        if self.archive:
+            index = _index(self.archive)
+            if self.path in index.members or self.path in index.folders:
+                return self
+        elif Path(self.path).exists():
+            return self
+        parent = self.parent.resolved()
+        name = parent and _spellings(parent, parent.stamp).get(self.name.casefold())
+        return parent._child(name) if parent and name else None
+
+    def exists(self) -> bool:
+        return self.resolved() is not None
+
+    @property
+    def stamp(self) -> str:
+        """Changes when the file on disk that holds this entry does."""
+        if self.archive:
+            return self.archive.stamp
+        status = Path(self._existing().path).stat()
+        return f"{status.st_size}:{status.st_mtime_ns}"
+
+    @property
+    def size(self) -> int:
+        path = self._existing().path
+        return _index(self.archive).members[path].size if self.archive else Path(path).stat().st_size
+
+    def _existing(self) -> "Entry":
+        if found := self.resolved():
+            return found
+        raise UnusableFrame("missing file", str(self))
+
+    def open(self) -> IO[bytes]:
+        found = self._existing()
+        if found.is_folder:
+            raise UnusableFrame("missing file", f"{self} is a folder")
+        if self.archive:
+            return _index(self.archive).members[found.path].open()
+        return Path(found.path).open("rb")
+
+    def read(self) -> bytes:
+        try:
+            with self.open() as stream:
+                if (size := self.size) > MAX_FILE_BYTES:
+                    limit = f"{self}: the limit is {MAX_FILE_BYTES // 2**20} MB"
+                    raise UnusableFrame("file too large", limit)
+                return stream.read(size)
+        except (*archives.READ_ERRORS, PermissionError) as error:
+            raise UnusableFrame("unreadable file", f"{self}: {error}") from None
+
+
+@lru_cache(maxsize=16)
+def _spellings(folder: Entry, stamp: str) -> dict[str, str]:
+    return {name.casefold(): name for name in folder.listing()}
+
+
+def _index(archive: Entry) -> archives.Archive:
+    return _open_archive(archive, archive.stamp, os.getpid())
+
+
+@lru_cache(maxsize=3)
+def _open_archive(archive: Entry, stamp: str, process: int) -> archives.Archive:
+    try:
+        return archives.Archive(archive.open(), archive.name)
+    except archives.READ_ERRORS as error:
+        raise UnusableFrame("damaged archive", f"{archive}: {error}. Copy it again.") from None

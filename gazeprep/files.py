@@ -1,0 +1,57 @@
+"""Writing files so that neither a crash nor a second run can damage them."""
+
+import json
+import os
+import uuid
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from filelock import FileLock, Timeout
+from platformdirs import user_cache_path
+
+from .errors import GazeError
+
+
+def cache_folder() -> Path:
+    return Path(os.environ.get("GAZE_CACHE") or user_cache_path("gaze"))
+
+
+@contextmanager
+def atomic(path: Path) -> Iterator[Path]:
+    """Yield a temporary path, which replaces `path` only if the block succeeds."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    temporary = path.with_name(f".{uuid.uuid4().hex}.tmp{path.suffix}")
+    try:
+        yield temporary
+        with temporary.open("rb+") as written:
+            os.fsync(written.fileno())
+        temporary.replace(path)
+    finally:
+        temporary.unlink(missing_ok=True)
+
+
+def write_json(path: Path, value: object) -> None:
+    with atomic(path) as temporary:
+        temporary.write_text(json.dumps(value, indent=2) + "\n")
+
+
+def refuse_existing(path: Path, overwrite: bool) -> None:
+    if path.is_dir():
+        raise GazeError(f"{path} is a folder. Give -o the name of a file.")
+    if path.exists() and not overwrite:
+        raise GazeError(f"{path} already exists. Choose another with -o, or pass --overwrite.")
+
+
+@contextmanager
+def exclusive(lock_file: Path, output: Path) -> Iterator[None]:
+    """Keep other runs away from `output`. The system frees the lock when its holder dies."""
+    lock = FileLock(lock_file, blocking=False)
+    try:
+        lock.acquire()
+    except Timeout:
+        raise GazeError(f"Another run is writing {output}. Wait for it, or use -o.") from None
+    try:
+        yield
+    finally:
+        lock.release()

@@ -1,0 +1,1 @@
+"""From a reader's recordings to a strip file."""

@@ -1,0 +1,22 @@
+"""Dataset readers. Each turns a raw download into recordings, and knows nothing of strips."""
+
+from collections.abc import Callable, Iterable
+from importlib import import_module
+
+from ..entries import Entry
+from ..errors import GazeError
+from ..frames import Recording
+
+Reader = Callable[[Entry], Iterable[Recording]]
+
+OUTPUT_NAMES = {
+    "gazecapture": "GazeCapture",
+    "mpiigaze": "MPIIGaze",
+}
+"""Each kind is a module here with a `read` function."""
+
+
+def reader_for(kind: str) -> Reader:
+    if kind not in OUTPUT_NAMES:
+        raise GazeError(f"There is no dataset kind {kind}. Choose {', '.join(OUTPUT_NAMES)}.")
+    return import_module(f".{kind}", __name__).read

@@ -1,0 +1,67 @@
+"""MPIIFaceGaze (Zhang et al. 2017): laptops, with a calibration and a table per subject."""
+
+import io
+import re
+from collections.abc import Iterator
+from functools import partial
+
+from ..camera import Camera
+from ..entries import Entry
+from ..errors import GazeError, UnusableFrame
+from ..frames import Frame, Recording, Skipped
+from ..head_pose import Pose
+from .common import numbers, one_each, rows
+
+_GET_THE_RIGHT_ONE = "Download MPIIFaceGaze.zip, which has whole faces."
+
+
+def read(raw: Entry) -> Iterator[Recording]:
+    subjects = one_each(raw.find(_is_subject), lambda folder: folder.name.lower())
+    folders = {name: folder for name, folder in subjects.items() if folder.is_folder}
+    tables = {name: folder / f"{name}.txt" for name, folder in folders.items()}
+    if not any(table.exists() for table in tables.values()):
+        raise GazeError(_what_it_is(raw, list(subjects.values())))
+    for name, table in tables.items():
+        count, stamp = (table.read().count(b"\n") + 1, table.stamp) if table.exists() else (1, "")
+        yield Recording(name, partial(_frames, name, table), count, stamp=stamp)
+
+
+def _is_subject(entry: Entry) -> bool:
+    if entry.name.lower() == "mpiigaze.tar.gz":  # Known by name, to save inflating 2 GB.
+        return True
+    return bool(re.fullmatch(r"(?i)p\d+", entry.name)) and not entry.children(r"p\d+")
+
+
+def _what_it_is(raw: Entry, found: list[Entry]) -> str:
+    if any(entry.is_archive or entry.children(r"day\d+(\.mat)?") for entry in found):
+        return (
+            f"{raw} has no pXX.txt. It looks like MPIIGaze, which shows only the eyes. "
+            f"{_GET_THE_RIGHT_ONE}"
+        )
+    if any(raw.find(lambda entry: bool(entry.children(r"p\d+\.mat")))):
+        return f"{raw} is the normalized MPIIFaceGaze, with no raw frames. {_GET_THE_RIGHT_ONE}"
+    return f"{raw} is not MPIIFaceGaze: it has no p00/p00.txt. Name the folder that holds p00."
+
+
+def _camera(file: Entry) -> Camera:
+    from scipy.io import matlab
+
+    try:
+        stored = matlab.loadmat(io.BytesIO(file.read()))
+        return Camera.from_matrix(stored["cameraMatrix"], stored["distCoeffs"])
+    except (matlab.MatReadError, ValueError, KeyError, OSError, IndexError, TypeError) as error:
+        raise UnusableFrame("bad calibration", f"{file}: {error}") from None
+
+
+def _frames(subject: str, table: Entry) -> Iterator[Frame | Skipped]:
+    folder = table.parent
+    camera = _camera(folder / "Calibration/Camera.mat")
+    for place, fields in rows(table, r".*\.jpe?g"):
+        path = fields[0].replace("\\", "/")
+        try:
+            # The last field names an eye. It is unused, but shows that the row was not cut short.
+            values = numbers(place, fields[1:-1], 26)
+            pose = Pose.from_vector(values[14:20])
+            yield Frame(f"{subject}/{path}", folder / path, camera, values[23:26], pose)
+        except UnusableFrame as problem:
+            yield Skipped(f"{subject}/{path}", problem.reason, problem.detail)
