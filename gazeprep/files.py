@@ -17,6 +17,11 @@ def cache_folder() -> Path:
     return Path(os.environ.get("GAZE_CACHE") or user_cache_path("gaze"))
 
 
+def models_folder() -> Path | None:
+    """Where the user keeps weights, for a machine that cannot download them."""
+    return Path(os.environ["GAZE_MODELS"]) if os.environ.get("GAZE_MODELS") else None
+
+
 @contextmanager
 def atomic(path: Path) -> Iterator[Path]:
     """Yield a temporary path, which replaces `path` only if the block succeeds."""

@@ -1,0 +1,1 @@
+"""The networks. Images are NCHW in -1..1, stored channels-last."""

@@ -1,7 +1,6 @@
 """Getting Google's face detectors and face mesh, checked against their hashes."""
 
 import hashlib
-import os
 import subprocess
 import sys
 import tempfile
@@ -13,15 +12,14 @@ from pathlib import Path
 
 from .. import manifests
 from ..errors import GazeError
-from ..files import atomic, cache_folder
+from ..files import atomic, cache_folder, models_folder
 
 _SOURCE = manifests.load("models")["mesh"]
 
 
 def model_folder(named: Path | None = None) -> Path:
     """A folder with every file of the mesh landmarker. Only the cache is ever downloaded into."""
-    if named is None and os.environ.get("GAZE_MODELS"):
-        named = Path(os.environ["GAZE_MODELS"])
+    named = named or models_folder()
     folder = named or cache_folder() / "mesh"
     for download in () if named else (_from_wheel, _from_google):
         if _lacking(folder):

@@ -1,0 +1,118 @@
+"""What a training run is made of. Every default is the paper's."""
+
+import math
+from typing import Literal
+
+from pydantic import BaseModel, ConfigDict, Field, NonNegativeFloat, PositiveFloat, PositiveInt
+
+Four = tuple[PositiveInt, PositiveInt, PositiveInt, PositiveInt]
+Downscale = Literal[1, 2]
+
+
+class Config(BaseModel):
+    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
+
+
+class Schedule(Config):
+    """Adam, and how its rate moves."""
+
+    steps: PositiveInt = 200_000
+    rate: NonNegativeFloat = 5e-4
+    decay: Literal["staircase", "linear"] = "staircase"
+    """Times `factor` after `every` steps, or a straight line to zero over the second half."""
+    factor: PositiveFloat = 0.8
+    every: PositiveInt = 34_480
+    restart_at: PositiveInt | None = None
+    """The step at which the staircase starts again from the top."""
+    warm_up: int = Field(0, ge=0)
+    beta1: float = Field(0.9, ge=0, lt=1)
+    beta2: float = Field(0.999, ge=0, lt=1)
+    weight_decay: NonNegativeFloat = 1e-4
+    """Added to the gradient, as in Adam and not AdamW."""
+
+    def rate_at(self, step: int) -> float:
+        """For the update that follows `step` finished ones."""
+        rate = self.rate * min(1, (step + 1) / (self.warm_up + 1))
+        if self.decay == "linear":
+            return rate * min(1, max(0, 2 * (1 - step / self.steps)))
+        if self.restart_at and step >= self.restart_at:
+            step -= self.restart_at
+        return rate * math.pow(self.factor, step // self.every)
+
+
+class EstimatorNetwork(Config):
+    """A network that reads gaze and head pose from a strip."""
+
+    architecture: Literal["bottleneck", "residual", "plain"] = "bottleneck"
+    """ResNet-50's blocks or ResNet-18's, with instance norm, or a batch-norm stack for a judge."""
+    widths: Four = (64, 128, 256, 512)
+    depths: Four = (3, 4, 6, 3)
+    downscale: Downscale = 1
+
+
+class EstimatorRecipe(Config):
+    network: EstimatorNetwork = EstimatorNetwork()
+    imagenet: bool = True
+    """Start from ImageNet weights, which only ResNet-50 has."""
+    schedule: Schedule = Schedule(steps=190_000, rate=1.6e-3)
+    batch_size: PositiveInt = 32
+    augment: bool = False
+    validate_every: PositiveInt = 5000
+    seed: int = Field(0, ge=0)
+
+
+class Networks(Config):
+    """CUDA-GHR's own networks (Tables 4, 5, 7 and 8)."""
+
+    downscale: Downscale = 1
+    """2 works at 128x32 inside the networks."""
+    stem: tuple[PositiveInt, PositiveInt] = (64, 128)
+    growth: PositiveInt = 32
+    block_layers: PositiveInt = 4
+    appearance: PositiveInt = 16
+    gaze_code: int = Field(8, ge=2)
+    constant: PositiveInt = 512
+    volume_widths: Four = (256, 128, 64, 64)
+    image_widths: Four = (512, 256, 64, 32)
+    discriminator_width: PositiveInt = 64
+
+
+class LossWeights(Config):
+    """Equation 15."""
+
+    reconstruction: NonNegativeFloat = 200
+    perceptual: NonNegativeFloat = 10
+    consistency: NonNegativeFloat = 10
+    adversarial: NonNegativeFloat = 5
+    feature: NonNegativeFloat = 5
+
+
+class Recipe(Config):
+    networks: Networks = Networks()
+    weights: LossWeights = LossWeights()
+    perceptual_network: Literal["vgg16", "random"] = "vgg16"
+    schedule: Schedule = Schedule(restart_at=160_000)
+    discriminator_rate: NonNegativeFloat = 1
+    """As a multiple of the generator's."""
+    consistency_from: float = Field(0, ge=0, le=1)
+    """The share of the run without consistency. Before it can draw, a generator learns to cheat."""
+    consistency_rise: float = Field(0, ge=0, le=1)
+    """The share of the run over which that loss then reaches its weight."""
+    batch_size: PositiveInt = 10
+    """Strips from each domain, over all processes together."""
+    seed: int = Field(0, ge=0)
+    task: EstimatorRecipe = EstimatorRecipe()
+    judge: EstimatorRecipe = EstimatorRecipe(
+        network=EstimatorNetwork(architecture="plain", widths=(48, 96, 192, 256), depths=(2,) * 4),
+        imagenet=False,
+        schedule=Schedule(steps=100_000, rate=1e-3, decay="linear", warm_up=500, weight_decay=0),
+        batch_size=64,
+        augment=True,
+        seed=1,
+    )
+    """Not part of training. `gaze train-estimator --judge` makes it."""
+
+    def consistency_at(self, step: int) -> float:
+        since = (step + 1) / self.schedule.steps - self.consistency_from
+        risen = since / self.consistency_rise if self.consistency_rise else float(since > 0)
+        return self.weights.consistency * min(1, max(0, risen))

@@ -1,0 +1,36 @@
+"""Angles as tensors: (pitch, yaw) in radians, as in `gazeprep.angles`."""
+
+import torch
+from torch import Tensor
+
+
+def at_least_fp32(tensor: Tensor) -> Tensor:
+    return tensor.to(torch.promote_types(tensor.dtype, torch.float32))
+
+
+def unit_vectors(angles: Tensor) -> Tensor:
+    pitch, yaw = angles.unbind(-1)
+    return torch.stack([pitch.cos() * yaw.sin(), pitch.sin(), pitch.cos() * yaw.cos()], -1)
+
+
+def angular_error(first: Tensor, second: Tensor) -> Tensor:
+    """Equation 10, in degrees. The arccosine in it is ill-conditioned near 0, and this is not."""
+    a, b = unit_vectors(at_least_fp32(first)), unit_vectors(at_least_fp32(second))
+    apart, together = (torch.linalg.vector_norm(v, dim=-1) for v in (a - b, a + b))
+    return torch.rad2deg(2 * torch.atan2(apart, together))
+
+
+def label_errors(first: Tensor, second: Tensor) -> Tensor:
+    """(N, 4) labels to (N, 2): the gaze error and the head error."""
+    return angular_error(first.unflatten(1, (2, 2)), second.unflatten(1, (2, 2)))
+
+
+def rotation_matrices(angles: Tensor) -> Tensor:
+    """Ry(yaw) Rx(pitch). It turns (0, 0, 1) the opposite way in pitch, which released weights need."""
+    (cos_p, cos_y), (sin_p, sin_y) = angles.cos().unbind(-1), angles.sin().unbind(-1)
+    entries = [
+        cos_y, sin_y * sin_p, sin_y * cos_p,
+        torch.zeros_like(cos_p), cos_p, -sin_p,
+        -sin_y, cos_y * sin_p, cos_y * cos_p,
+    ]  # fmt: skip
+    return torch.stack(entries, -1).unflatten(-1, (3, 3))

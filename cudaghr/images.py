@@ -1,0 +1,29 @@
+"""Between strips (uint8, channels last) and the networks' images (-1..1, NCHW)."""
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+from gazeprep.camera import STRIP
+
+
+def image_size(downscale: int) -> tuple[int, int]:
+    return STRIP.height // downscale, STRIP.width // downscale
+
+
+def resized(images: Tensor, downscale: int) -> Tensor:
+    """Between the two working sizes. Halving bilinearly is the mean of each 2x2 block."""
+    size = image_size(downscale)
+    if images.shape[2:] == size:
+        return images
+    return F.interpolate(images, size, mode="bilinear")
+
+
+def to_images(pixels: Tensor, downscale: int, dtype: torch.dtype = torch.float32) -> Tensor:
+    """From strips that are already equalized."""
+    return resized(pixels.permute(0, 3, 1, 2).to(dtype), downscale) / 127.5 - 1
+
+
+def to_pixels(images: Tensor) -> Tensor:
+    levels = (resized(images.float(), 1) + 1) * 127.5
+    return levels.round().clamp(0, 255).to(torch.uint8).permute(0, 2, 3, 1)

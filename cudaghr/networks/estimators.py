@@ -1,0 +1,98 @@
+"""Networks that read gaze pitch, gaze yaw, head pitch and head yaw from an image."""
+
+from itertools import pairwise
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor, nn
+
+from ..config import EstimatorNetwork
+from ..geometry import at_least_fp32
+from ..images import image_size, resized
+from .layers import InstanceNorm, max_pool_3x3
+
+
+def _conv(inputs: int, outputs: int, kernel: int, stride: int = 1) -> nn.Conv2d:
+    return nn.Conv2d(inputs, outputs, kernel, stride, kernel // 2, bias=False)
+
+
+class ResidualBlock(nn.Module):
+    def __init__(self, inputs: int, width: int, stride: int, bottleneck: bool) -> None:
+        super().__init__()
+        self.outputs = 4 * width if bottleneck else width
+        if bottleneck:
+            convs = [_conv(inputs, width, 1), _conv(width, width, 3, stride), _conv(width, 4 * width, 1)]
+        else:
+            convs = [_conv(inputs, width, 3, stride), _conv(width, width, 3)]
+        self.convs = nn.ModuleList(convs)
+        self.norms = nn.ModuleList(InstanceNorm(conv.out_channels) for conv in convs)
+        self.shortcut = nn.Sequential()
+        if stride > 1 or inputs != self.outputs:
+            # The authors left these as batch norms, and their released weights depend on it.
+            self.shortcut += nn.Sequential(
+                _conv(inputs, self.outputs, 1, stride), nn.BatchNorm2d(self.outputs)
+            )
+
+    def forward(self, inputs: Tensor) -> Tensor:
+        features = inputs
+        for index, (conv, norm) in enumerate(zip(self.convs, self.norms, strict=True)):
+            features = norm(conv(F.relu(features) if index else features))
+        return F.relu(features + self.shortcut(inputs))
+
+
+class ResNet(nn.Module):
+    """The task network's trunk (Table 6). With the default configuration, ResNet-50."""
+
+    def __init__(self, config: EstimatorNetwork) -> None:
+        super().__init__()
+        self._bottleneck = config.architecture == "bottleneck"
+        width = config.widths[0]
+        self.stem = _conv(3, width, 7 if self._bottleneck else 3, 2)
+        self.stem_norm = InstanceNorm(width)
+        self.stages = nn.Sequential()
+        for index, (inner, depth) in enumerate(zip(config.widths, config.depths, strict=True)):
+            stage = nn.Sequential()
+            for place in range(depth):
+                stride = 2 if index and not place else 1
+                block = ResidualBlock(width, inner, stride, self._bottleneck)
+                stage.append(block)
+                width = block.outputs
+            self.stages.append(stage)
+        self.outputs = width
+
+    def forward(self, images: Tensor) -> Tensor:
+        features = F.relu(self.stem_norm(self.stem(images)))
+        features = self.stages(max_pool_3x3(features) if self._bottleneck else features)
+        return at_least_fp32(features).mean((2, 3))
+
+
+class PlainNet(nn.Module):
+    """A judge's trunk: no shortcuts, batch norm, and a dense layer where ResNet takes the mean."""
+
+    def __init__(self, config: EstimatorNetwork) -> None:
+        super().__init__()
+        self.layers = nn.Sequential()
+        for (inputs, width), depth in zip(pairwise([3, *config.widths]), config.depths, strict=True):
+            for conv in [_conv(inputs, width, 3, 2)] + [
+                _conv(width, width, 3) for _ in range(depth - (inputs == 3))
+            ]:
+                self.layers += nn.Sequential(conv, nn.BatchNorm2d(width), nn.ReLU())
+        rows, columns = (side // 16 for side in image_size(config.downscale))
+        self.outputs = 2 * config.widths[-1]
+        self.dense = nn.Linear(rows * columns * config.widths[-1], self.outputs)
+
+    def forward(self, images: Tensor) -> Tensor:
+        return at_least_fp32(F.relu(self.dense(self.layers(images).flatten(1))))
+
+
+class Estimator(nn.Module):
+    def __init__(self, config: EstimatorNetwork) -> None:
+        super().__init__()
+        self.config = config
+        self.trunk = PlainNet(config) if config.architecture == "plain" else ResNet(config)
+        self.head = nn.Linear(self.trunk.outputs, 4)
+
+    def forward(self, images: Tensor) -> Tensor:
+        features = self.trunk(resized(images, self.config.downscale))
+        with torch.autocast(images.device.type, enabled=False):  # bf16 steps by 0.1 degree at 20.
+            return self.head(features)

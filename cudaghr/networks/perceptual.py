@@ -1,0 +1,66 @@
+"""The frozen networks of the perceptual loss (equation 6)."""
+
+from itertools import pairwise
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from ..geometry import at_least_fp32
+from .pretrained import imagenet_weights
+
+_VGG_STAGES = ((3, 64, 64), (64, 128, 128), (128, 256, 256, 256), (256, 512, 512, 512))
+_RANDOM_WIDTHS = (3, 16, 32, 32, 64)
+
+
+class Perceptual(nn.Module):
+    """Compares two batches at the end of each stage."""
+
+    mean: Tensor
+    deviation: Tensor
+
+    def __init__(self, stages: list[nn.Sequential]) -> None:
+        super().__init__()
+        self.stages = nn.ModuleList(stages)
+        self.register_buffer("mean", torch.tensor([0.485, 0.456, 0.406]).view(3, 1, 1))
+        self.register_buffer("deviation", torch.tensor([0.229, 0.224, 0.225]).view(3, 1, 1))
+        self.requires_grad_(False)
+
+    def forward(self, drawn: Tensor, real: Tensor) -> Tensor:
+        # The authors feed 0..2 where ImageNet had 0..1, and the loss's weight assumes it.
+        drawn, real = ((images + 1 - self.mean) / self.deviation for images in (drawn, real))
+        errors = []
+        for stage in self.stages:
+            drawn, real = stage(drawn), stage(real)
+            errors.append((at_least_fp32(drawn) - real).square().mean())
+        return torch.stack(errors).sum()
+
+
+def vgg16() -> Perceptual:
+    """VGG-16 to relu1_2, relu2_2, relu3_3 and relu4_3, with ImageNet weights."""
+    stages = untrained_vgg16()
+    layers = nn.Sequential(*(layer for stage in stages for layer in stage))
+    weights = imagenet_weights("vgg16", r"features\.(1?\d|21)\.")
+    layers.load_state_dict({key.removeprefix("features."): w for key, w in weights.items()})
+    return Perceptual(stages)
+
+
+def untrained_vgg16() -> list[nn.Sequential]:
+    stages = []
+    for index, widths in enumerate(_VGG_STAGES):
+        stage = nn.Sequential(*[nn.MaxPool2d(2)] * bool(index))
+        for inputs, outputs in pairwise(widths):
+            stage += nn.Sequential(nn.Conv2d(inputs, outputs, 3, padding=1), nn.ReLU(inplace=True))
+        stages.append(stage)
+    return stages
+
+
+def random_features() -> Perceptual:
+    """Four seeded stride-2 convolutions: a perceptual loss with nothing to download."""
+    rng, stages = np.random.RandomState(0), []  # The one generator whose stream never changes.
+    for inputs, outputs in pairwise(_RANDOM_WIDTHS):
+        conv = nn.Conv2d(inputs, outputs, 3, 2, 1, bias=False)
+        values = rng.normal(0, (2 / (9 * inputs)) ** 0.5, conv.weight.shape)
+        conv.weight.data.copy_(torch.from_numpy(values))
+        stages.append(nn.Sequential(conv, nn.ReLU(inplace=True)))
+    return Perceptual(stages)

@@ -1,0 +1,106 @@
+"""Named recipes, and changing them from a file."""
+
+import json
+import tomllib
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any, TypeVar
+
+from pydantic import ValidationError
+
+from gazeprep.errors import GazeError
+
+from .config import (
+    Config,
+    EstimatorNetwork,
+    EstimatorRecipe,
+    LossWeights,
+    Networks,
+    Recipe,
+    Schedule,
+)
+
+AnyConfig = TypeVar("AnyConfig", bound=Config)
+
+
+def _short(steps: int, rate: float) -> Schedule:
+    return Schedule(steps=steps, rate=rate, decay="linear", warm_up=50, beta2=0.99, weight_decay=0)
+
+
+def _small_estimator(network: EstimatorNetwork, steps: int, seed: int) -> EstimatorRecipe:
+    return EstimatorRecipe(
+        network=network,
+        imagenet=False,
+        schedule=_short(steps, 4e-3),
+        batch_size=24,
+        augment=True,
+        validate_every=250,
+        seed=seed,
+    )
+
+
+PRESETS = {
+    "paper": Recipe(),
+    "columbia": Recipe(schedule=Schedule(steps=81_000)),
+    "tiny": Recipe(
+        networks=Networks(
+            downscale=2,
+            stem=(16, 32),
+            growth=8,
+            block_layers=2,
+            constant=64,
+            volume_widths=(32, 16, 16, 16),
+            image_widths=(64, 64, 32, 16),
+            discriminator_width=8,
+        ),
+        weights=LossWeights(perceptual=3, consistency=1, adversarial=0.2, feature=1),
+        perceptual_network="random",
+        schedule=_short(2000, 3e-3),
+        discriminator_rate=1 / 6,
+        consistency_from=0.4,
+        consistency_rise=0.2,
+        batch_size=4,
+        task=_small_estimator(
+            EstimatorNetwork(
+                architecture="residual", widths=(16, 32, 48, 64), depths=(1,) * 4, downscale=2
+            ),
+            steps=1200,
+            seed=0,
+        ),
+        judge=_small_estimator(
+            EstimatorNetwork(
+                architecture="plain", widths=(16, 32, 48, 64), depths=(1,) * 4, downscale=2
+            ),
+            steps=1500,
+            seed=1,
+        ),
+    ),
+}
+
+
+def recipe_for(preset: str, config: Path | Mapping[str, Any] | None = None) -> Recipe:
+    """A preset with the changes in `config`: a mapping, or a TOML or JSON file."""
+    if preset not in PRESETS:
+        raise GazeError(f"--preset {preset} is not one of {', '.join(PRESETS)}.")
+    if not isinstance(config, Path):
+        return changed(PRESETS[preset], config or {})
+    parse = json.loads if config.suffix.lower() == ".json" else tomllib.loads
+    try:
+        changes = dict(parse(config.read_text("utf-8-sig")))
+    except (ValueError, TypeError) as error:
+        raise GazeError(f"--config {config} is not valid TOML or JSON: {error}") from None
+    return changed(PRESETS[preset], changes)
+
+
+def changed(config: AnyConfig, changes: Mapping[str, Any]) -> AnyConfig:
+    try:
+        return config.model_validate(_merged(config.model_dump(), changes))
+    except ValidationError as error:
+        problems = (f"{'.'.join(map(str, e['loc']))}: {e['msg']}" for e in error.errors())
+        raise GazeError(f"Bad setting {'; '.join(problems)}. --dry-run lists them all.") from None
+
+
+def _merged(base: Any, changes: Any) -> Any:
+    if isinstance(base, dict) and isinstance(changes, Mapping):
+        return base | {key: _merged(base.get(key), value) for key, value in changes.items()}
+    return changes
