@@ -117,7 +117,9 @@ def fit_blends(samples: list[Sample]) -> np.ndarray:
             solution = np.linalg.solve(gram[np.ix_(chosen, chosen)], np.ones(len(chosen)))
             if len(chosen) <= POSE_VERTICES:
                 break
-            chosen = chosen[np.argsort(-np.abs(solution))[: max(POSE_VERTICES, len(chosen) * 9 // 10)]]
+            chosen = chosen[
+                np.argsort(-np.abs(solution))[: max(POSE_VERTICES, len(chosen) * 9 // 10)]
+            ]
         blend[chosen] = solution / solution.sum()
     return blends
 
@@ -131,7 +133,11 @@ def report(samples: list[Sample]) -> None:
     for fold in range(FOLDS):
         blends = fit_blends([sample for sample in samples if sample.person % FOLDS != fold])
         rows += [
-            [*head_angles(blends @ s.mesh[:, :2], s.camera), *head_angles(s.points, s.camera), s.real]
+            [
+                *head_angles(blends @ s.mesh[:, :2], s.camera),
+                *head_angles(s.points, s.camera),
+                s.real,
+            ]
             for s in samples
             if s.person % FOLDS == fold
         ]

@@ -6,7 +6,7 @@ import typer
 
 from gazeprep.errors import GazeError
 
-from . import data
+from . import data, training
 
 app = typer.Typer(
     help="Raw gaze datasets to eye strips, and gaze and head redirection on them.",
@@ -15,8 +15,16 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
-for command in (data.synth, data.preprocess, data.split):
-    app.command()(command)
+for command in (
+    training.demo,
+    data.synth,
+    data.preprocess,
+    data.split,
+    training.train,
+    training.train_estimator,
+    training.import_,
+):
+    app.command(command.__name__.strip("_").replace("_", "-"))(command)
 
 
 def main() -> None:

@@ -9,6 +9,12 @@ import typer
 Json = Annotated[bool, typer.Option("--json", help="Print one JSON value and nothing else.")]
 Overwrite = Annotated[bool, typer.Option("--overwrite", help="Replace an existing output.")]
 Workers = Annotated[int | None, typer.Option(min=1, help="Processes.", show_default="all cores")]
+Device = Annotated[
+    str | None, typer.Option(help="cpu, cuda or cuda:N.", show_default="a GPU if there is one")
+]
+Precision = Annotated[
+    str | None, typer.Option(help="fp32, bf16 or fp16.", show_default="the fastest safe one")
+]
 
 
 def output(help_text: str, default: str | bool = True) -> Any:

@@ -22,8 +22,8 @@ class Schedule(Config):
     """Times `factor` after `every` steps, or a straight line to zero over the second half."""
     factor: PositiveFloat = 0.8
     every: PositiveInt = 34_480
-    restart_at: PositiveInt | None = None
-    """The step at which the staircase starts again from the top."""
+    restart_at: int = Field(0, ge=0)
+    """The step at which the staircase starts again from the top. 0 is never."""
     warm_up: int = Field(0, ge=0)
     beta1: float = Field(0.9, ge=0, lt=1)
     beta2: float = Field(0.999, ge=0, lt=1)
@@ -35,7 +35,7 @@ class Schedule(Config):
         rate = self.rate * min(1, (step + 1) / (self.warm_up + 1))
         if self.decay == "linear":
             return rate * min(1, max(0, 2 * (1 - step / self.steps)))
-        if self.restart_at and step >= self.restart_at:
+        if step >= self.restart_at:
             step -= self.restart_at
         return rate * math.pow(self.factor, step // self.every)
 

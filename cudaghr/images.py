@@ -1,5 +1,6 @@
 """Between strips (uint8, channels last) and the networks' images (-1..1, NCHW)."""
 
+import numpy as np
 import torch
 import torch.nn.functional as F
 from torch import Tensor
@@ -27,3 +28,9 @@ def to_images(pixels: Tensor, downscale: int, dtype: torch.dtype = torch.float32
 def to_pixels(images: Tensor) -> Tensor:
     levels = (resized(images.float(), 1) + 1) * 127.5
     return levels.round().clamp(0, 255).to(torch.uint8).permute(0, 2, 3, 1)
+
+
+def tiled(pictures: np.ndarray, gap: int = 2) -> np.ndarray:
+    """(rows, columns, height, width, 3) as one picture with white lines between."""
+    padded = np.pad(pictures, [(0, 0), (0, 0), (0, gap), (0, gap), (0, 0)], constant_values=255)
+    return np.vstack([np.hstack(row) for row in padded])[:-gap, :-gap]

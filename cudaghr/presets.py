@@ -9,6 +9,7 @@ from typing import Any, TypeVar
 from pydantic import ValidationError
 
 from gazeprep.errors import GazeError
+from gazeprep.files import AnyPath
 
 from .config import (
     Config,
@@ -21,6 +22,7 @@ from .config import (
 )
 
 AnyConfig = TypeVar("AnyConfig", bound=Config)
+Changes = AnyPath | Mapping[str, Any] | None
 
 
 def _short(steps: int, rate: float) -> Schedule:
@@ -78,12 +80,13 @@ PRESETS = {
 }
 
 
-def recipe_for(preset: str, config: Path | Mapping[str, Any] | None = None) -> Recipe:
+def recipe_for(preset: str, config: Changes = None) -> Recipe:
     """A preset with the changes in `config`: a mapping, or a TOML or JSON file."""
     if preset not in PRESETS:
         raise GazeError(f"--preset {preset} is not one of {', '.join(PRESETS)}.")
-    if not isinstance(config, Path):
+    if config is None or isinstance(config, Mapping):
         return changed(PRESETS[preset], config or {})
+    config = Path(config)
     parse = json.loads if config.suffix.lower() == ".json" else tomllib.loads
     try:
         changes = dict(parse(config.read_text("utf-8-sig")))
@@ -93,6 +96,7 @@ def recipe_for(preset: str, config: Path | Mapping[str, Any] | None = None) -> R
 
 
 def changed(config: AnyConfig, changes: Mapping[str, Any]) -> AnyConfig:
+    """None leaves a setting as it is."""
     try:
         return config.model_validate(_merged(config.model_dump(), changes))
     except ValidationError as error:
@@ -103,4 +107,4 @@ def changed(config: AnyConfig, changes: Mapping[str, Any]) -> AnyConfig:
 def _merged(base: Any, changes: Any) -> Any:
     if isinstance(base, dict) and isinstance(changes, Mapping):
         return base | {key: _merged(base.get(key), value) for key, value in changes.items()}
-    return changes
+    return base if changes is None else changes

@@ -23,7 +23,15 @@ __all__ = [
 ]  # fmt: skip
 
 # Searched in this order, and only on demand, so that `gaze --help` and workers start quickly.
-_MODULES = ("camera", "frames", "strip_file", "dataset", "splits", "pipeline.strips", "pipeline.job")
+_MODULES = (
+    "camera",
+    "frames",
+    "strip_file",
+    "dataset",
+    "splits",
+    "pipeline.strips",
+    "pipeline.job",
+)
 
 
 def __getattr__(name: str) -> Any:

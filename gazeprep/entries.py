@@ -127,7 +127,9 @@ class Entry:
     @property
     def size(self) -> int:
         path = self._existing().path
-        return _index(self.archive).members[path].size if self.archive else Path(path).stat().st_size
+        return (
+            _index(self.archive).members[path].size if self.archive else Path(path).stat().st_size
+        )
 
     def _existing(self) -> "Entry":
         if found := self.resolved():

@@ -12,6 +12,8 @@ from platformdirs import user_cache_path
 
 from .errors import GazeError
 
+AnyPath = str | os.PathLike[str]
+
 
 def cache_folder() -> Path:
     return Path(os.environ.get("GAZE_CACHE") or user_cache_path("gaze"))

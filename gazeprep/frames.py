@@ -44,7 +44,9 @@ class Frame:
     """Radians. A pose far from it counts as flipped."""
 
     def picture(self) -> Picture:
-        image = Entry(self.image.absolute().as_posix()) if isinstance(self.image, Path) else self.image
+        image = (
+            Entry(self.image.absolute().as_posix()) if isinstance(self.image, Path) else self.image
+        )
         if isinstance(image, Entry):
             return Picture(image.read(), self.upside_down)
         return Picture(image() if callable(image) else image, self.upside_down)

@@ -124,7 +124,9 @@ def source_split(strips: StripFile, among: Sequence[str] | None = None) -> Sourc
         parts[_official_part(strips, subject) if is_official else "train"].append(subject)
     train, val, test = parts.values()
     if not train:
-        raise GazeError(f"{strips.path} has only validation and test subjects, so none to train on.")
+        raise GazeError(
+            f"{strips.path} has only validation and test subjects, so none to train on."
+        )
     if not val and len(train) > 1:
         held_out = max(1, round(VALIDATION_SHARE * len(train)))
         train, val = train[:-held_out], train[-held_out:]

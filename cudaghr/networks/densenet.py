@@ -4,11 +4,11 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from .layers import instance_norm
+from .norm import LEAK, instance_norm
 
 
 def _activated(features: Tensor) -> Tensor:
-    return F.leaky_relu(instance_norm(features))
+    return instance_norm(features, after=LEAK)
 
 
 def _conv(inputs: int, outputs: int, kernel: int, stride: int = 1) -> nn.Conv2d:

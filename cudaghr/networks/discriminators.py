@@ -6,7 +6,8 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from .layers import instance_norm
+from ..config import Networks
+from .norm import instance_norm
 
 
 class PatchDiscriminator(nn.Module):
@@ -22,7 +23,7 @@ class PatchDiscriminator(nn.Module):
         first, *middle, last = self.convs
         features = F.leaky_relu(first(images), 0.2)
         for conv in middle:
-            features = F.leaky_relu(instance_norm(conv(features)), 0.2)
+            features = instance_norm(conv(features), after=0.2)
         return last(features)
 
 
@@ -54,3 +55,11 @@ class GazeEncoder(Perceptron):
                 layer.get_parameter("bias").fill_(0 if index else self.OFFSET)
             nn.init.orthogonal_(self.last.weight, gain=self.DEVIATION * outputs**0.5)
             self.last.bias.copy_(-self.OFFSET * self.last.weight.sum(1))
+
+
+class Critics(nn.Module):
+    def __init__(self, config: Networks) -> None:
+        super().__init__()
+        self.source = PatchDiscriminator(config.discriminator_width)
+        self.target = PatchDiscriminator(config.discriminator_width)
+        self.latent = Perceptron(config.appearance + config.gaze_code, 1)

@@ -9,7 +9,10 @@ from torch import Tensor, nn
 from ..config import EstimatorNetwork
 from ..geometry import at_least_fp32
 from ..images import image_size, resized
-from .layers import InstanceNorm, max_pool_3x3
+from .batch_norm import WholeBatchNorm
+from .norm import InstanceNorm
+
+_RELU = 0.0
 
 
 def _conv(inputs: int, outputs: int, kernel: int, stride: int = 1) -> nn.Conv2d:
@@ -21,7 +24,11 @@ class ResidualBlock(nn.Module):
         super().__init__()
         self.outputs = 4 * width if bottleneck else width
         if bottleneck:
-            convs = [_conv(inputs, width, 1), _conv(width, width, 3, stride), _conv(width, 4 * width, 1)]
+            convs = [
+                _conv(inputs, width, 1),
+                _conv(width, width, 3, stride),
+                _conv(width, 4 * width, 1),
+            ]
         else:
             convs = [_conv(inputs, width, 3, stride), _conv(width, width, 3)]
         self.convs = nn.ModuleList(convs)
@@ -30,14 +37,15 @@ class ResidualBlock(nn.Module):
         if stride > 1 or inputs != self.outputs:
             # The authors left these as batch norms, and their released weights depend on it.
             self.shortcut += nn.Sequential(
-                _conv(inputs, self.outputs, 1, stride), nn.BatchNorm2d(self.outputs)
+                _conv(inputs, self.outputs, 1, stride), WholeBatchNorm(self.outputs)
             )
 
     def forward(self, inputs: Tensor) -> Tensor:
         features = inputs
-        for index, (conv, norm) in enumerate(zip(self.convs, self.norms, strict=True)):
-            features = norm(conv(F.relu(features) if index else features))
-        return F.relu(features + self.shortcut(inputs))
+        *layers, (last_conv, last_norm) = zip(self.convs, self.norms, strict=True)
+        for conv, norm in layers:
+            features = norm(conv(features), _RELU)
+        return last_norm(last_conv(features), _RELU, self.shortcut(inputs))
 
 
 class ResNet(nn.Module):
@@ -61,9 +69,10 @@ class ResNet(nn.Module):
         self.outputs = width
 
     def forward(self, images: Tensor) -> Tensor:
-        features = F.relu(self.stem_norm(self.stem(images)))
-        features = self.stages(max_pool_3x3(features) if self._bottleneck else features)
-        return at_least_fp32(features).mean((2, 3))
+        features = self.stem_norm(self.stem(images), _RELU)
+        features = self.stages(F.max_pool2d(features, 3, 1, 1) if self._bottleneck else features)
+        # With channels last in the view too, the gradient comes back channels-last.
+        return at_least_fp32(features.movedim(1, -1)).mean((1, 2))
 
 
 class PlainNet(nn.Module):
@@ -72,11 +81,13 @@ class PlainNet(nn.Module):
     def __init__(self, config: EstimatorNetwork) -> None:
         super().__init__()
         self.layers = nn.Sequential()
-        for (inputs, width), depth in zip(pairwise([3, *config.widths]), config.depths, strict=True):
+        for (inputs, width), depth in zip(
+            pairwise([3, *config.widths]), config.depths, strict=True
+        ):
             for conv in [_conv(inputs, width, 3, 2)] + [
                 _conv(width, width, 3) for _ in range(depth - (inputs == 3))
             ]:
-                self.layers += nn.Sequential(conv, nn.BatchNorm2d(width), nn.ReLU())
+                self.layers += nn.Sequential(conv, WholeBatchNorm(width), nn.ReLU())
         rows, columns = (side // 16 for side in image_size(config.downscale))
         self.outputs = 2 * config.widths[-1]
         self.dense = nn.Linear(rows * columns * config.widths[-1], self.outputs)

@@ -4,13 +4,20 @@ from itertools import pairwise
 
 import numpy as np
 import torch
+import torch.nn.functional as F
 from torch import Tensor, nn
 
+from ..fusion import fusable
 from ..geometry import at_least_fp32
 from .pretrained import imagenet_weights
 
 _VGG_STAGES = ((3, 64, 64), (64, 128, 128), (128, 256, 256, 256), (256, 512, 512, 512))
 _RANDOM_WIDTHS = (3, 16, 32, 32, 64)
+
+
+@fusable
+def _squared_error(first: Tensor, second: Tensor) -> Tensor:
+    return F.mse_loss(at_least_fp32(first), at_least_fp32(second))
 
 
 class Perceptual(nn.Module):
@@ -32,7 +39,7 @@ class Perceptual(nn.Module):
         errors = []
         for stage in self.stages:
             drawn, real = stage(drawn), stage(real)
-            errors.append((at_least_fp32(drawn) - real).square().mean())
+            errors.append(_squared_error(*(x.movedim(1, -1).flatten() for x in (drawn, real))))
         return torch.stack(errors).sum()
 
 

@@ -30,7 +30,9 @@ def _download(name: str, repository: str) -> Path:
 
     cached = try_to_load_from_cache(repository, "model.safetensors")
     try:
-        return Path(cached if isinstance(cached, str) else hf_hub_download(repository, "model.safetensors"))
+        return Path(
+            cached if isinstance(cached, str) else hf_hub_download(repository, "model.safetensors")
+        )
     except Exception as error:  # The Hub passes on the errors of whichever HTTP client it uses.
         raise GazeError(
             f"The ImageNet weights {repository} could not be downloaded ({type(error).__name__}). "

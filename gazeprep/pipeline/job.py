@@ -188,7 +188,9 @@ def _fill(
     work = partial(run_task, options=options, folder=building.parts.absolute())
     results = workers.map(work, tasks)
     done = total - sum(task.size for task in tasks)
-    with tqdm(total=total, initial=done, unit=" frames", disable=not progress, smoothing=0.05) as bar:
+    with tqdm(
+        total=total, initial=done, unit=" frames", disable=not progress, smoothing=0.05
+    ) as bar:
         for subject, group in groupby(tasks, lambda task: task.recording.subject):
             parts = []
             for task in group:

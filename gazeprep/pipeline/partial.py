@@ -84,7 +84,9 @@ class PartialFile:
         with self.skipped.open("a") as lines:
             for skip in (skip for part in parts for skip in part.skipped):
                 entry = {"subject": subject, "file_name": skip.name, "reason": skip.reason}
-                print(json.dumps(entry | {"detail": skip.detail, "frames": skip.frames}), file=lines)
+                print(
+                    json.dumps(entry | {"detail": skip.detail, "frames": skip.frames}), file=lines
+                )
             lines.flush()
             os.fsync(lines.fileno())
         progress.subjects += 1
@@ -137,4 +139,6 @@ def _write_rows(group: h5py.Group, parts: Sequence[Part], dtype: np.dtype) -> No
                 start += len(rows)
         part.path.unlink()
     if start != len(names):
-        raise GazeError(f"Rows of {group.name[1:]} were lost on their way. Run the same line again.")
+        raise GazeError(
+            f"Rows of {group.name[1:]} were lost on their way. Run the same line again."
+        )

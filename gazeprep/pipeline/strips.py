@@ -148,7 +148,9 @@ def _find_pose(
     if options.landmarker != "dataset":
         raise UnusableFrame("no face")
     if item.frame.pose is None:
-        raise GazeError(f"{item.frame.name} comes with no landmarks or pose. Use --landmarker mesh.")
+        raise GazeError(
+            f"{item.frame.name} comes with no landmarks or pose. Use --landmarker mesh."
+        )
     return item.frame.pose, math.nan
 
 
@@ -163,7 +165,9 @@ def _normalize(
         raise UnusableFrame("no head pose", "it is not in front of the camera, in mm")
     view = View.of(pose, options.crop)
     size = (picture.width, picture.height)
-    flags = frame.flags | quality.judge(view, camera, size, landmarks, fit_error, frame.head_yaw_hint)
+    flags = frame.flags | quality.judge(
+        view, camera, size, landmarks, fit_error, frame.head_yaw_hint
+    )
     if not options.keep_all and (faults := flags & ~Flag.BLINK):
         raise UnusableFrame(next(iter(faults)).words)
     if isinstance(frame.target, GazeAngles):

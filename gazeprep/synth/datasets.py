@@ -81,7 +81,9 @@ def synthesize(
         ):
             truth.attrs.update(root_attributes(STRIP, pose_source="rendered"), seed=seed)
             results = pool.map(work, range(people))
-            for subject, columns in tqdm(results, kind, people, unit=" people", disable=not progress):
+            for subject, columns in tqdm(
+                results, kind, people, unit=" people", disable=not progress
+            ):
                 truth.create_group(subject).update(columns)
     return root
 
@@ -119,7 +121,11 @@ def render_strips(
     path: Path, domain: Domain, people: int, frames: int, seed: int, workers: int | None = None
 ) -> None:
     """Write a strip file straight from true poses, with no raw frames and no landmarker."""
-    with local_workers(workers) as pool, atomic(path) as temporary, h5py.File(temporary, "w") as file:
+    with (
+        local_workers(workers) as pool,
+        atomic(path) as temporary,
+        h5py.File(temporary, "w") as file,
+    ):
         file.attrs.update(root_attributes(STRIP, dataset="rendered", pose_source="rendered"))
         results = pool.map(partial(_strips_of, domain, frames, seed), range(people))
         for index, columns in enumerate(results):

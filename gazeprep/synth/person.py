@@ -38,7 +38,7 @@ class Surface:
         normals = np.cross(np.gradient(points, axis=0), np.gradient(points, axis=1))
         normals /= np.linalg.norm(normals, axis=-1, keepdims=True) + 1e-9
         arrays = (points, normals, tints, texels)
-        return cls(*(np.broadcast_to(a, points.shape).astype(np.float32, 'C') for a in arrays))
+        return cls(*(np.broadcast_to(a, points.shape).astype(np.float32, "C") for a in arrays))
 
 
 @dataclass(frozen=True, eq=False)
@@ -195,7 +195,9 @@ def _paint(
     below_mouth = y - build.mouth_y
     creases = (
         0.16 * _bump(side - 22, 10) * _bump(y + 2, 9)
-        + rng.uniform(0.03, 0.14) * _bump(side - 31, 11) * _bump(y - 11 + (side - 32) ** 2 / 45, 2.5)
+        + rng.uniform(0.03, 0.14)
+        * _bump(side - 31, 11)
+        * _bump(y - 11 + (side - 32) ** 2 / 45, 2.5)
         + 0.25 * _bump(np.hypot(side - 11.5, (y - 41) * 0.95) - 6.5, 1.3) * ramp(side - 12, 5)
         + 0.75 * _bump(side - 8, 4.2) * _bump(y - 45.3 + (side - 8) / 6, 2)
         + 0.15 * _bump(side, 13) * _bump(y - 50.5 + side**2 / 45, 2.5)
@@ -237,7 +239,9 @@ def _body(build: _Build, skin: np.ndarray, shirt: np.ndarray) -> list[Surface]:
     collar = ramp(y - 142 - 20 * np.cos(around).clip(0) ** 2, 6)[..., None]
     surfaces = [Surface.through(np.stack(trunk, -1), shadowed + collar * (shirt - shadowed), white)]
 
-    up, outward = np.meshgrid(np.linspace(-1.55, 1.55, 13), np.linspace(-1.55, 1.55, 9), indexing="ij")
+    up, outward = np.meshgrid(
+        np.linspace(-1.55, 1.55, 13), np.linspace(-1.55, 1.55, 9), indexing="ij"
+    )
     across = np.cos(up) * np.sin(outward)
     hollow = (1 - 0.4 * (np.cos(up) * np.cos(outward)) ** 2)[..., None]
     for sign in (-1, 1):

@@ -1,0 +1,173 @@
+"""Commands that make models."""
+
+import json
+import os
+import sys
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from .options import Device, Json, Overwrite, Precision, output, report
+
+if TYPE_CHECKING:
+    from cudaghr.training.job import Outcome
+
+Source = Annotated[Path, typer.Option(help="The labelled strip file.")]
+Preset = Annotated[str, typer.Option(help="paper, columbia or tiny.")]
+Config = Annotated[Path | None, typer.Option(help="A TOML or JSON file of changes to the preset.")]
+Seed = Annotated[int | None, typer.Option(help="Decides the first weights and the batches.")]
+LogEvery = Annotated[int, typer.Option(help="Steps between lines of metrics.jsonl.")]
+SaveEvery = Annotated[
+    int | None, typer.Option(help="Steps between checkpoints.", show_default="five minutes")
+]
+Readers = Annotated[
+    int | None,
+    typer.Option("--workers", min=0, help="Threads that read ahead.", show_default="1, GPU 4"),
+]
+Compile = Annotated[
+    bool | None,
+    typer.Option(
+        "--compile/--no-compile", help="Use torch.compile.", show_default="large networks"
+    ),
+]
+DryRun = Annotated[bool, typer.Option("--dry-run", help="Print the resolved settings and stop.")]
+
+
+def train(
+    source: Source = Path("data/GazeCapture.h5"),
+    target: Annotated[
+        Path, typer.Option(help="The strip file to adapt to. Its labels are never used.")
+    ] = Path("data/MPIIGaze.h5"),
+    out: Annotated[
+        Path | None, output("The run folder.", "runs/<method>-<preset>-<target>")
+    ] = None,
+    method: Annotated[str, typer.Option(help="cudaghr.")] = "cudaghr",
+    preset: Preset = "paper",
+    config: Config = None,
+    task_net: Annotated[Path | None, typer.Option(help="Use this model's task network.")] = None,
+    init: Annotated[Path | None, typer.Option(help="Start from this model.")] = None,
+    steps: Annotated[int | None, typer.Option(help="Stop after this step.")] = None,
+    task_steps: Annotated[int | None, typer.Option(help="The task network's steps.")] = None,
+    seed: Seed = None,
+    log_every: LogEvery = 100,
+    save_every: SaveEvery = None,
+    workers: Readers = None,
+    device: Device = None,
+    precision: Precision = None,
+    compiles: Compile = None,
+    overwrite: Overwrite = False,
+    dry_run: DryRun = False,
+    as_json: Json = False,
+) -> None:
+    """Train CUDA-GHR, and first a task network if there is none. The same line again resumes."""
+    import cudaghr
+
+    pace = cudaghr.Pace(log_every, save_every, workers)
+    outcome = cudaghr.train(
+        source,
+        target,
+        out,
+        method=method,
+        preset=preset,
+        config=config,
+        task_net=task_net,
+        init=init,
+        steps=steps,
+        task_steps=task_steps,
+        seed=seed,
+        options=cudaghr.Options(device, precision, compiles, pace, overwrite, dry_run),
+    )
+    _report_run(outcome, dry_run, as_json)
+
+
+def train_estimator(
+    source: Source = Path("data/GazeCapture.h5"),
+    out: Annotated[Path | None, output("The run folder.", "runs/task-net-<hash>")] = None,
+    judge: Annotated[
+        bool, typer.Option("--judge", help="An independent judge: another architecture and seed.")
+    ] = False,
+    preset: Preset = "paper",
+    config: Config = None,
+    steps: Annotated[int | None, typer.Option(help="The length of the run.")] = None,
+    seed: Seed = None,
+    log_every: LogEvery = 100,
+    save_every: SaveEvery = None,
+    workers: Readers = None,
+    device: Device = None,
+    precision: Precision = None,
+    compiles: Compile = None,
+    overwrite: Overwrite = False,
+    dry_run: DryRun = False,
+    as_json: Json = False,
+) -> None:
+    """Train a network that estimates gaze and head pose: the task network, or a judge."""
+    import cudaghr
+
+    pace = cudaghr.Pace(log_every, save_every, workers)
+    options = cudaghr.Options(device, precision, compiles, pace, overwrite, dry_run)
+    outcome = cudaghr.train_estimator(
+        source,
+        out,
+        judge=judge,
+        preset=preset,
+        config=config,
+        steps=steps,
+        seed=seed,
+        options=options,
+    )
+    _report_run(outcome, dry_run, as_json)
+
+
+def _report_run(outcome: "Outcome", dry_run: bool, as_json: bool) -> None:
+    if os.environ.get("RANK", "0") != "0":
+        return
+    if dry_run:
+        lines = [f"Would train in {outcome.folder}:", json.dumps(outcome.config, indent=2)]
+    else:
+        values = ", ".join(
+            f"{name} {value:.4g}" for name, value in outcome.last.items() if name != "step"
+        )
+        lines = [f"{outcome.folder}: {outcome.steps:,} steps.", f"  {values}"]
+    report(outcome, lines, as_json)
+
+
+def import_(
+    checkpoint: Annotated[Path, typer.Argument(help="The authors' CUDA-GHR or task-network file.")],
+    out: Annotated[Path, output("The weights file, such as model.safetensors.")],
+    overwrite: Overwrite = False,
+    as_json: Json = False,
+) -> None:
+    """Turn a checkpoint of the paper's authors into a model. None of its code is run."""
+    from cudaghr import import_checkpoint
+
+    card = import_checkpoint(checkpoint, out, overwrite)
+    what = "CUDA-GHR with its task network" if card.networks else "a task network"
+    report({"model": out, **card.model_dump(mode="json")}, [f"{out}: {what}."], as_json)
+
+
+def demo(
+    out: Annotated[Path, output("The folder for its data, runs and picture.")] = Path("demo"),
+    device: Device = None,
+    as_json: Json = False,
+) -> None:
+    """Render faces, preprocess them, train a tiny model, and show how well it redirects."""
+    from cudaghr import Options
+    from cudaghr.demo import demo
+
+    result = demo(
+        out, options=Options(device), announce=lambda line: print(f"$ {line}", file=sys.stderr)
+    )
+    rows = {
+        "redirected": result.redirected,
+        "doing nothing": result.doing_nothing,
+        "the judge's own error": result.judge_on_real_strips,
+    }
+    lines = [
+        f"Errors in degrees on {len(result.unseen)} unseen people, by a judge that training never saw:",
+        f"  {'':22}{'gaze':>6}{'head':>6}",
+        *(f"  {name:22}{row.gaze:6.1f}{row.head:6.1f}" for name, row in rows.items()),
+        f"Picture: {result.picture}",
+        f"Model: {result.model}",
+    ]
+    report(result, lines, as_json)

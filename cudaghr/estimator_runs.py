@@ -1,0 +1,94 @@
+"""The whole of `gaze train-estimator`, which `gaze train` also uses for its task network."""
+
+import hashlib
+import json
+from pathlib import Path
+
+from gazeprep.errors import GazeError
+from gazeprep.files import AnyPath
+from gazeprep.splits import SourceSplit, source_split
+from gazeprep.strip_file import StripFile
+
+from .config import EstimatorNetwork, EstimatorRecipe
+from .hardware import is_large
+from .methods.estimator import EstimatorLesson
+from .model_file import Bundle, Card, Seen
+from .networks.pretrained import resnet50_start
+from .presets import Changes, changed, recipe_for
+from .training.job import Job, Options, Outcome
+from .training.processes import Processes
+from .training.run_folder import RunFolder
+from .training.strips import LabelledStrips
+
+SOURCE, RUNS = Path("data/GazeCapture.h5"), Path("runs")
+
+
+class EstimatorRun:
+    def __init__(
+        self,
+        recipe: EstimatorRecipe,
+        file: StripFile,
+        split: SourceSplit,
+        prefix: Path,
+        output: AnyPath | None = None,
+    ) -> None:
+        """Without `output`, the folder is `prefix` and a hash, so that equal runs find each other."""
+        paper = EstimatorNetwork()
+        if recipe.imagenet and recipe.network.model_copy(update={"downscale": 1}) != paper:
+            raise GazeError("Only ResNet-50 has ImageNet weights. Set imagenet = false.")
+        self._recipe = recipe
+        self._train, self._val = (LabelledStrips(file, part) for part in (split.train, split.val))
+        card = Card(
+            method="estimator",
+            estimator=recipe.network,
+            virtual_camera=file.crop,
+            pose_source=file.pose_source,
+            seen=(Seen.of(file, split.train + split.val),),
+        )
+        self.bundle = Bundle(card, recipe.seed)
+        identity = {
+            "method": "estimator",
+            "recipe": recipe.model_dump(mode="json"),
+            "source": {"content": file.fingerprint(), "train": split.train, "val": split.val},
+        }
+        self.digest = hashlib.sha256(json.dumps(identity).encode()).hexdigest()[:10]
+        folder = RunFolder(Path(output or f"{prefix}-{self.digest}"))
+        inputs = {"source": str(file.path)}
+        self.job = Job(folder, identity, inputs, recipe.schedule.steps, is_large(self.bundle))
+
+    def run(self, options: Options, processes: Processes) -> Outcome:
+        if self._recipe.imagenet:
+            self.bundle.estimator.load_state_dict(resnet50_start(), strict=False)
+        return self.job.run(
+            lambda runtime: EstimatorLesson(
+                self._recipe, self.bundle, self._train, self._val, runtime
+            ),
+            options,
+            processes,
+        )
+
+
+def train_estimator(
+    source: AnyPath = SOURCE,
+    output: AnyPath | None = None,
+    *,
+    judge: bool = False,
+    preset: str = "paper",
+    config: Changes = None,
+    steps: int | None = None,
+    seed: int | None = None,
+    options: Options | None = None,
+) -> Outcome:
+    """Train a preset's task network, or its `judge`: another architecture, from another seed."""
+    options, whole = options or Options(), recipe_for(preset, config)
+    recipe = changed(
+        whole.judge if judge else whole.task, {"seed": seed, "schedule": {"steps": steps}}
+    )
+    file = StripFile(source)
+    prefix = RUNS / ("judge" if judge else "task-net")
+    run = EstimatorRun(recipe, file, source_split(file), prefix, output)
+    plan = run.job.plan(options)
+    if options.dry_run:
+        return plan
+    with options.processes() as processes:
+        return run.run(options, processes)

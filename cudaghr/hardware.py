@@ -1,0 +1,108 @@
+"""Which device to use, and in which precision."""
+
+import os
+import shutil
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from importlib.util import find_spec
+
+import torch
+from torch import nn
+
+from gazeprep.errors import GazeError
+
+from .fusion import fusing
+
+DTYPES = {"fp32": torch.float32, "bf16": torch.bfloat16, "fp16": torch.float16}
+_LARGE_NETWORK = 2_000_000
+"""Parameters. Below this, casting costs what half precision saves."""
+
+
+@dataclass(frozen=True)
+class Hardware:
+    device: torch.device
+    precision: str = "fp32"
+    compiles: bool = False
+
+    @classmethod
+    def choose(
+        cls, device: str | None, precision: str | None, compiles: bool | None, large: bool
+    ) -> "Hardware":
+        """Whatever is None becomes the fastest safe choice."""
+        chosen = pick_device(device)
+        if precision is None:
+            precision = half_precision(chosen) if large else "fp32"
+        if precision not in DTYPES:
+            raise GazeError(f"--precision {precision} is not one of {', '.join(DTYPES)}.")
+        if not supports(chosen, precision):
+            raise GazeError(f"This {chosen.type} has no {precision}. Use --precision fp32.")
+        if compiles and not can_compile(chosen):
+            raise GazeError("--compile needs g++, and Triton on a GPU. Pass --no-compile.")
+        return cls(
+            chosen, precision, large and can_compile(chosen) if compiles is None else compiles
+        )
+
+    @property
+    def dtype(self) -> torch.dtype:
+        return DTYPES[self.precision]
+
+    @property
+    def is_gpu(self) -> bool:
+        return self.device.type == "cuda"
+
+    def autocast(self) -> torch.autocast:
+        # Cached casts would outlive the update in the middle of a step.
+        return torch.autocast(self.device.type, self.dtype, self.precision != "fp32", False)
+
+    @contextmanager
+    def working(self, repeats: bool) -> Iterator[None]:
+        """`repeats` says that the same shapes come often enough to repay cuDNN's search."""
+        # Left alone, cuDNN would round fp32 to TF32's 10 bits.
+        with (
+            torch.backends.cudnn.flags(enabled=True, benchmark=repeats, allow_tf32=False),
+            fusing(self.compiles and not self.is_gpu),
+        ):
+            yield
+
+
+def is_large(network: nn.Module) -> bool:
+    return sum(parameter.numel() for parameter in network.parameters()) > _LARGE_NETWORK
+
+
+def pick_device(name: str | None) -> torch.device:
+    """Under torchrun, each process gets the GPU of its local rank."""
+    kind, _, number = (name or ("cuda" if torch.cuda.is_available() else "cpu")).partition(":")
+    if kind == "cpu":
+        return torch.device(kind)
+    number = number or os.environ.get("LOCAL_RANK", "0")
+    if kind != "cuda" or not number.isdigit():
+        raise GazeError(f"--device {name} is not cpu, cuda or cuda:N.")
+    if int(number) >= torch.cuda.device_count():
+        raise GazeError(
+            f"There is no cuda:{number}: PyTorch sees {torch.cuda.device_count()} GPU(s)."
+        )
+    return torch.device(kind, int(number))
+
+
+def half_precision(device: torch.device) -> str:
+    """The fastest precision that the hardware has instructions for. Emulated ones are far slower."""
+    if device.type == "cuda":
+        major, _ = torch.cuda.get_device_capability(device)
+        return "bf16" if major >= 8 else "fp16" if major == 7 else "fp32"
+    return "bf16" if torch.cpu._is_avx512_bf16_supported() else "fp32"
+
+
+def supports(device: torch.device, precision: str) -> bool:
+    return precision in ("fp32", half_precision(device)) or (precision, device.type) == (
+        "fp16",
+        "cuda",
+    )
+
+
+def can_compile(device: torch.device) -> bool:
+    """Inductor builds C++ for a CPU, and a launcher for its Triton kernels on a GPU."""
+    has_compiler = bool(shutil.which(os.environ.get("CXX", "g++")))
+    if device.type == "cuda":
+        return has_compiler and bool(find_spec("triton")) and half_precision(device) != "fp32"
+    return has_compiler

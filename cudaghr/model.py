@@ -1,0 +1,118 @@
+"""Using a trained model."""
+
+from collections.abc import Callable
+
+import numpy as np
+import torch
+from numpy.typing import ArrayLike
+from torch import Tensor
+
+from gazeprep.camera import STRIP
+from gazeprep.dataset import equalize
+from gazeprep.errors import GazeError
+from gazeprep.files import AnyPath
+from gazeprep.machine import keep_freed_memory
+
+from .hardware import Hardware, is_large
+from .images import to_images, to_pixels
+from .model_file import Bundle
+from .networks.layers import frozen
+
+_SHAPE = (STRIP.height, STRIP.width, 3)
+_MAX_ANGLE = np.pi / 2
+_CPU_CHUNK, _WIDE_CHUNK = 8, 128
+"""Strips at a time. A large network on a CPU is fastest while its features stay in the cache."""
+
+
+def load(
+    path: AnyPath, precision: str | None = None, device: str | None = None, compile: bool = False
+) -> "Model":
+    """A run folder or a weights file. By default on a GPU, in the fastest safe precision."""
+    bundle = Bundle.read(path)
+    return Model(bundle, Hardware.choose(device, precision, compile, is_large(bundle)))
+
+
+class Model:
+    """Pixels are uint8 (N, 64, 256, 3) RGB strips. Angles are (pitch, yaw) in radians."""
+
+    def __init__(self, bundle: Bundle, hardware: Hardware) -> None:
+        keep_freed_memory()
+        self.card, self.hardware = bundle.card, hardware
+        self._chunk = _CPU_CHUNK if is_large(bundle) and not hardware.is_gpu else _WIDE_CHUNK
+        self._estimator = frozen(bundle.estimator, hardware.device, hardware.dtype)
+        if bundle.card.networks:
+            self._redirector = frozen(bundle.redirector, hardware.device, hardware.dtype)
+            with torch.no_grad(), hardware.working(repeats=False), hardware.autocast():
+                self._redirector.generator.fixed_start = self._redirector.generator.start()
+
+    def estimate(self, pixels: ArrayLike, equalized: bool = False) -> tuple[np.ndarray, np.ndarray]:
+        """Gaze and head pose, each (N, 2). Say so if the strips are `equalized` already."""
+        strips = _strips(pixels)
+        labels = np.empty((len(strips), 4), np.float32)
+        self._fill(labels, lambda images, _: self._estimator(images), strips, equalized)
+        return labels[:, :2], labels[:, 2:]
+
+    def redirect(
+        self,
+        pixels: ArrayLike,
+        gaze: ArrayLike | None = None,
+        head: ArrayLike | None = None,
+        equalized: bool = False,
+    ) -> np.ndarray:
+        """The same people with another gaze or head pose: one pair for all strips, or (N, 2).
+
+        None keeps that factor. The result is what the network draws, which is equalized.
+        """
+        if not self.card.networks:
+            raise GazeError("This model only estimates. `gaze train` makes one that redirects.")
+        strips = _strips(pixels)
+        wanted = np.hstack([_angles(gaze, "gaze", len(strips)), _angles(head, "head", len(strips))])
+
+        def draw(images: Tensor, rows: slice) -> Tensor:
+            labels = torch.from_numpy(wanted[rows]).to(images.device)
+            if gaze is None or head is None:
+                labels = torch.where(labels.isnan(), self._estimator(images), labels)
+            return to_pixels(self._redirector(images, labels))
+
+        drawn = np.empty(strips.shape, np.uint8)
+        self._fill(drawn, draw, strips, equalized)
+        return drawn
+
+    def _fill(
+        self,
+        results: np.ndarray,
+        work: Callable[[Tensor, slice], Tensor],
+        strips: np.ndarray,
+        equalized: bool,
+    ) -> None:
+        hardware = self.hardware
+        with torch.no_grad(), hardware.working(repeats=False), hardware.autocast():
+            for start in range(0, len(strips), self._chunk):
+                rows = slice(start, start + self._chunk)
+                chunk = np.array(
+                    [strip if equalized else equalize(strip) for strip in strips[rows]]
+                )
+                images = to_images(torch.from_numpy(chunk).to(hardware.device), 1)
+                results[rows] = work(images, rows).cpu().numpy()
+
+
+def _strips(pixels: ArrayLike) -> np.ndarray:
+    strips = np.asarray(pixels)
+    if strips.dtype != np.uint8 or strips.shape[1:] != _SHAPE:
+        raise GazeError(
+            f"Pixels must be uint8 RGB of shape (N, {', '.join(map(str, _SHAPE))}), "
+            f"not {strips.dtype} of shape {strips.shape}."
+        )
+    return strips
+
+
+def _angles(values: ArrayLike | None, name: str, count: int) -> np.ndarray:
+    """(count, 2), where NaN stands for the strip's own."""
+    if values is None:
+        return np.full((count, 2), np.nan, np.float32)
+    angles = np.asarray(values, np.float32)
+    if angles.shape not in ((2,), (1, 2), (count, 2)):
+        raise GazeError(f"{name} must have shape (2,) or ({count}, 2), not {angles.shape}.")
+    if not (np.abs(angles) <= _MAX_ANGLE).all():
+        raise GazeError(f"{name} must be finite and within pi/2. Angles are radians, not degrees.")
+    return np.broadcast_to(angles, (count, 2))

@@ -1,0 +1,112 @@
+"""A MODEL: networks, and a card that says what they are and what they have seen."""
+
+import os
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Literal
+
+import torch
+from pydantic import ValidationError
+from torch import Tensor, nn
+
+from gazeprep.camera import STRIP, VirtualCamera
+from gazeprep.errors import GazeError
+from gazeprep.strip_file import StripFile
+
+from .config import Config, EstimatorNetwork, Networks
+from .networks.discriminators import Critics
+from .networks.estimators import Estimator
+from .networks.redirector import Redirector
+from .tensor_files import read_tensors, write_tensors
+
+MODEL_FILE = "model.safetensors"
+UNKNOWN = "unknown"
+
+
+class Seen(Config):
+    """Subjects that had a part in training, or in choosing the weights."""
+
+    file: str
+    dataset: str
+    subjects: tuple[str, ...]
+
+    @classmethod
+    def of(cls, file: StripFile, subjects: list[str]) -> "Seen":
+        dataset = file.attributes.get("dataset", UNKNOWN)
+        return cls(file=file.path.name, dataset=dataset, subjects=tuple(subjects))
+
+
+class Card(Config):
+    method: Literal["cudaghr", "estimator"]
+    estimator: EstimatorNetwork
+    networks: Networks | None = None
+    virtual_camera: VirtualCamera = STRIP
+    pose_source: str = UNKNOWN
+    seen: tuple[Seen, ...] = ()
+    imported: bool = False
+    """It began as somebody else's checkpoint, which does not say whom it saw."""
+    steps: int | None = None
+
+    def has_seen(self, file: StripFile) -> list[str]:
+        """The file's subjects that may have been trained on. When in doubt, they count."""
+        dataset = file.attributes.get("dataset", UNKNOWN)
+        related = (s for s in self.seen if s.dataset == dataset or UNKNOWN in (s.dataset, dataset))
+        names = {subject for seen in related for subject in seen.subjects}
+        return [subject for subject in file.subjects if subject in names]
+
+    def require_camera_of(self, file: StripFile) -> None:
+        if file.crop != self.virtual_camera:
+            raise GazeError(
+                f"{file.path} was cropped with {file.crop}, and the model is for "
+                f"{self.virtual_camera}. Preprocess it again with that --crop."
+            )
+
+
+class Bundle(nn.Module):
+    """The networks that a card describes, freshly initialized."""
+
+    def __init__(self, card: Card, seed: int = 0) -> None:
+        super().__init__()
+        self.card = card
+        with torch.random.fork_rng(devices=[]):
+            torch.default_generator.manual_seed(seed)
+            if card.networks:
+                self.redirector = Redirector(card.networks)
+                self.critics = Critics(card.networks)
+            self.estimator = Estimator(card.estimator)
+
+    def fill(self, tensors: Mapping[str, Tensor], origin: Path) -> "Bundle":
+        """Every weight has to be there, so that none is ever left random."""
+        wanted = {name: tensor.shape for name, tensor in self.state_dict().items()}
+        for name in sorted(wanted.keys() | tensors.keys()):
+            if name not in tensors or wanted.get(name) != tensors[name].shape:
+                problem = "is missing" if name not in tensors else "does not fit the networks"
+                raise GazeError(
+                    f"{origin} is not a whole {self.card.method} model: {name} {problem}."
+                )
+            if not tensors[name].isfinite().all():
+                raise GazeError(f"{origin} cannot be used: {name} is not finite.")
+        self.load_state_dict(tensors)
+        return self
+
+    def save(self, path: Path, steps: int | None = None) -> None:
+        card = self.card.model_copy(update={"steps": steps})
+        write_tensors(path, self.state_dict(), card.model_dump(mode="json"))
+
+    @classmethod
+    def read(cls, model: str | os.PathLike[str]) -> "Bundle":
+        """From a run folder or a weights file."""
+        path = Path(model, MODEL_FILE) if Path(model).is_dir() else Path(model)
+        if not path.is_file():
+            raise GazeError(
+                f"There is no model at {model}. Give a run folder or a weights file. "
+                "If its training was interrupted, run that line again."
+            )
+        tensors, facts = read_tensors(path)
+        try:
+            card = Card.model_validate(facts)
+        except ValidationError:
+            raise GazeError(
+                f"{path} is not a model. Give its run folder, or {MODEL_FILE}."
+            ) from None
+        return cls(card).fill(tensors, path)

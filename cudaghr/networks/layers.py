@@ -1,0 +1,114 @@
+"""The generator's two unusual layers, and preparing a network that no longer learns."""
+
+import copy
+from itertools import pairwise
+from typing import TypeVar
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor, nn
+from torch.nn.utils import fuse_conv_bn_eval
+
+from ..geometry import at_least_fp32, rotation_matrices
+
+Network = TypeVar("Network", bound=nn.Module)
+
+
+class UpsampledConv(nn.Module):
+    """Nearest upsampling by 2 and then a "same" convolution, as one transposed convolution.
+
+    Neighbouring taps read the same input value, so their weights are added beforehand. That is
+    8/27 of the work for a 3x3x3 kernel, and 25/64 for a 4x4 one.
+    """
+
+    def __init__(self, conv: nn.Conv2d | nn.Conv3d) -> None:
+        super().__init__()
+        self.weight, self.bias = conv.weight, conv.bias
+        self.fixed_kernel: Tensor | None = None
+
+    def kernel(self) -> Tensor:
+        axes = range(2, self.weight.ndim)
+        kernel = self.weight.transpose(0, 1).flip(list(axes))
+        for axis in axes:
+            edge = torch.zeros_like(kernel.narrow(axis, 0, 1))
+            kernel = torch.cat([kernel, edge], axis) + torch.cat([edge, kernel], axis)
+        return channels_last(kernel)
+
+    def forward(self, features: Tensor) -> Tensor:
+        kernel = self.kernel() if self.fixed_kernel is None else self.fixed_kernel
+        convolve = F.conv_transpose3d if kernel.ndim == 5 else F.conv_transpose2d
+        size = self.weight.shape[-1]
+        return convolve(features, kernel, self.bias, 2, size // 2, 1 - size % 2)
+
+
+class VolumeRotation(nn.Module):
+    """Trilinear sampling with zeros outside and corners not aligned, as `grid_sample` does it.
+
+    Whole channel vectors are fetched at once, where `grid_sample` goes channel by channel.
+    """
+
+    centres: Tensor
+    sides: Tensor
+    strides: Tensor
+
+    def __init__(self, depth: int, height: int, width: int) -> None:
+        super().__init__()
+        axes = [(2 * torch.arange(side) + 1) / side - 1 for side in (depth, height, width)]
+        z, y, x = torch.meshgrid(axes, indexing="ij")
+        buffers = {
+            "centres": torch.stack([x, y, z]).flatten(1),
+            "sides": torch.tensor([width, height, depth]).view(3, 1),
+            "strides": torch.tensor([1, width, width * height]).view(3, 1),
+        }
+        for name, buffer in buffers.items():
+            self.register_buffer(name, buffer, persistent=False)
+
+    def forward(self, volumes: Tensor, which: Tensor, angles: Tensor) -> Tensor:
+        """Output i is `volumes[which[i]]` turned by `angles[i]`."""
+        _, channels, *space = volumes.shape
+        rows = at_least_fp32(volumes.movedim(1, -1)).reshape(-1, channels)
+        index, weights = self._corners(which, angles)
+        if rows.is_cuda:  # There, the gradient of `embedding_bag` sorts and waits for the host.
+            corners = rows.index_select(0, index.flatten()).view(-1, 8, channels)
+            turned = (corners * weights[..., None]).sum(1)
+        else:
+            turned = F.embedding_bag(index, rows, per_sample_weights=weights, mode="sum")
+        return turned.to(volumes.dtype).view(-1, *space, channels).movedim(-1, 1)
+
+    def _corners(self, which: Tensor, angles: Tensor) -> tuple[Tensor, Tensor]:
+        turned = (rotation_matrices(angles)[..., None] * self.centres).sum(2)
+        position = ((turned + 1) * self.sides - 1) / 2
+        around = torch.stack([position.floor(), position.floor() + 1])
+        shares = (1 - (position - around).abs()) * ((around >= 0) & (around < self.sides))
+        offsets = around.long().clamp_min(0).minimum(self.sides - 1) * self.strides
+        x, y, z = offsets.unbind(2)
+        index = x[:, None, None] + y[:, None] + (z + which[:, None] * self.centres.shape[1])
+        x, y, z = shares.unbind(2)
+        weights = x[:, None, None] * y[:, None] * z
+        return index.reshape(8, -1).T.contiguous(), weights.reshape(8, -1).T.contiguous()
+
+
+def channels_last(tensor: Tensor) -> Tensor:
+    layout = {4: torch.channels_last, 5: torch.channels_last_3d}.get(tensor.ndim)
+    return tensor.contiguous(memory_format=layout) if layout else tensor
+
+
+def placed(network: Network, device: torch.device) -> Network:
+    for parameter in network.to(device).parameters():
+        parameter.data = channels_last(parameter.data)
+    return network
+
+
+def frozen(network: Network, device: torch.device, dtype: torch.dtype) -> Network:
+    """A copy that does once whatever depends on the weights alone. It runs under autocast."""
+    network = copy.deepcopy(network).eval()
+    for layers in [module for module in network.modules() if isinstance(module, nn.Sequential)]:
+        for index, (conv, norm) in enumerate(pairwise(list(layers))):
+            if isinstance(conv, nn.Conv2d) and isinstance(norm, nn.BatchNorm2d):
+                layers[index], layers[index + 1] = fuse_conv_bn_eval(conv, norm), nn.Identity()
+    for module in placed(network.requires_grad_(False), device).modules():
+        if isinstance(module, UpsampledConv):
+            module.fixed_kernel = module.kernel().to(dtype)
+        elif isinstance(module, nn.Conv2d | nn.Conv3d):
+            module.to(dtype)
+    return network

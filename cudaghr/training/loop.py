@@ -1,0 +1,151 @@
+"""The training loop. Running it again on the same folder carries on."""
+
+import math
+import signal
+import threading
+import time
+from collections.abc import Iterator, Mapping
+from contextlib import ExitStack, closing, contextmanager
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor
+
+from gazeprep.errors import GazeError
+from gazeprep.progress import progress_bar
+
+from ..tensor_files import read_tensors, under, write_tensors
+from .lesson import Lesson
+from .run_folder import Log, RunFolder
+from .runtime import Runtime
+from .stepper import Stepper
+
+SAVE_SECONDS = 300
+
+
+class Stopped(GazeError):
+    """A signal ended the run, after it had saved."""
+
+
+@dataclass(frozen=True)
+class Pace:
+    """What can change between two sittings of one run."""
+
+    log_every: int = 100
+    save_every: int | None = None
+    """Steps. A run also saves every five minutes, at its end, and when it is told to stop."""
+    readers: int | None = None
+    progress: bool = True
+
+    def __post_init__(self) -> None:
+        if self.log_every < 1 or (self.save_every is not None and self.save_every < 1):
+            raise GazeError("--log-every and --save-every must be at least 1.")
+
+
+class Loop:
+    def __init__(self, lesson: Lesson, runtime: Runtime, folder: RunFolder, pace: Pace) -> None:
+        self._lesson, self._runtime, self._folder, self._pace = lesson, runtime, folder, pace
+        self._stepper = Stepper(lesson, runtime)
+        self._log: Log | None = None
+        self.steps, self.seconds = 0, 0.0
+        if folder.checkpoint.exists():
+            tensors, facts = read_tensors(folder.checkpoint)
+            lesson.state.load_state_dict(under("state.", tensors))
+            self._stepper.updates.restore(under("adam.", tensors))
+            self.steps, self.seconds = facts["steps"], facts["seconds"]
+        self._saved_steps = self.steps
+
+    def run(self, until: int) -> None:
+        processes, pace = self._runtime.processes, self._pace
+        with ExitStack() as stack:
+            if processes.writes:
+                self._log = stack.enter_context(closing(Log(self._folder, self.steps)))
+                if self.steps:  # A crash can come between the checkpoint and the model.
+                    self._lesson.export(self._folder.model, self.steps)
+            shown = pace.progress and processes.writes and self.steps < until
+            bar = stack.enter_context(
+                progress_bar(self._folder.path.name, until, "step", shown, self.steps)
+            )
+            batches = stack.enter_context(
+                self._stepper.batches(range(self.steps, until), pace.readers)
+            )
+            signalled = stack.enter_context(_stop_requests())
+            saved_at = time.monotonic()
+            origin = saved_at - self.seconds
+            # Any loss that is not finite stays in this sum, so a GPU is asked only now and then.
+            running = torch.zeros((), device=self._runtime.hardware.device)
+            for batch in batches:
+                steps = self.steps + 1
+                logged = steps % pace.log_every == 0 or steps in (1, until)
+                losses = self._stepper.take(self.steps, batch, logged)
+                self.steps = steps
+                running += torch.stack(list(losses.values())).sum()
+                stops, due = processes.anyone(
+                    signalled.is_set(), time.monotonic() - saved_at > SAVE_SECONDS
+                )
+                saves = stops or due or steps == until or steps % (pace.save_every or until) == 0
+                if logged or saves or not self._runtime.hardware.is_gpu:
+                    self._require_finite([processes.total(running.clone())])
+                values = self._means(losses) if logged else {}
+                values |= self._lesson.review(steps)
+                self.seconds = time.monotonic() - origin
+                if values and self._log:
+                    rate = self._lesson.schedule.rate_at(steps - 1)
+                    self._log.record(steps, {"seconds": self.seconds, "rate": rate, **values})
+                    bar.set_postfix({k: f"{v:.3g}" for k, v in list(values.items())[:3]}, False)
+                bar.update()
+                if saves:
+                    self._save(with_picture=not stops)
+                    saved_at = time.monotonic()
+                if stops:
+                    raise Stopped(f"Stopped and saved at step {steps}. The same line carries on.")
+        processes.wait()
+
+    def _means(self, losses: Mapping[str, Tensor]) -> dict[str, float]:
+        processes = self._runtime.processes
+        weight = processes.weight(self._lesson.batch_size) / processes.count
+        means = processes.total(torch.stack(list(losses.values())) * weight)
+        return dict(zip(losses, means.tolist(), strict=True))
+
+    def _require_finite(self, tensors: list[Tensor]) -> None:
+        if all(math.isfinite(tensor.abs().max()) for tensor in tensors):
+            return
+        kept = f"The checkpoint of step {self._saved_steps} is intact" if self._saved_steps else ""
+        raise GazeError(
+            f"The loss or a weight is not finite at step {self.steps}, so training stopped. "
+            f"{kept or 'Nothing was saved'}. Try --precision fp32, or a lower schedule.rate."
+        )
+
+    def _save(self, with_picture: bool) -> None:
+        state, adam = self._lesson.state.state_dict(), self._stepper.updates.tensors()
+        self._require_finite([*state.values(), *adam.values()])
+        if self._log:
+            tensors = {f"state.{name}": tensor for name, tensor in state.items()}
+            tensors |= {f"adam.{name}": tensor for name, tensor in adam.items()}
+            # The step is also the position in the schedule and in the order of the strips.
+            facts = {"steps": self.steps, "seconds": self.seconds}
+            write_tensors(self._folder.checkpoint, tensors, facts)
+            self._lesson.export(self._folder.model, self.steps)
+            if with_picture and (picture := self._lesson.picture()) is not None:
+                self._log.picture(self.steps, picture)
+        self._saved_steps = self.steps
+        self._runtime.processes.wait()
+
+
+@contextmanager
+def _stop_requests() -> Iterator[threading.Event]:
+    """Ctrl-C and SIGTERM wait for the end of the step. A second Ctrl-C does not."""
+    requested, interrupts = threading.Event(), []
+
+    def request(number: int, _frame: object) -> None:
+        interrupts.append(number)
+        requested.set()
+        # torchrun passes the terminal's Ctrl-C on, so its processes get two for the first.
+        if interrupts.count(signal.SIGINT) > 1 + torch.distributed.is_initialized():
+            raise KeyboardInterrupt
+
+    with ExitStack() as stack:
+        if threading.current_thread() is threading.main_thread():
+            for number in (signal.SIGINT, signal.SIGTERM):
+                stack.callback(signal.signal, number, signal.signal(number, request))
+        yield requested

@@ -1,0 +1,71 @@
+"""The processes of one run: one, or those that torchrun started."""
+
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+
+import torch
+import torch.distributed as dist
+from torch import Tensor
+
+from gazeprep.errors import GazeError
+
+
+@dataclass(frozen=True)
+class Processes:
+    rank: int = 0
+    count: int = 1
+
+    @property
+    def writes(self) -> bool:
+        return self.rank == 0
+
+    def share(self, size: int) -> slice:
+        """This process's part of a batch. The batch itself is the same for any number of them."""
+        if size < self.count:
+            raise GazeError(
+                f"{self.count} processes cannot share a batch of {size}. "
+                "Start fewer, or raise batch_size with --config."
+            )
+        return slice(self.rank * size // self.count, (self.rank + 1) * size // self.count)
+
+    def weight(self, size: int) -> float:
+        """Turns the mean over processes into the mean over the batch, when shares are uneven."""
+        share = self.share(size)
+        return (share.stop - share.start) * self.count / size
+
+    def total(self, values: Tensor) -> Tensor:
+        """Sums over processes, in place."""
+        if self.count > 1:
+            dist.all_reduce(values)
+        return values
+
+    def joined(self, rows: Tensor, size: int) -> Tensor:
+        """Every process's share of a batch, in order."""
+        if self.count == 1:
+            return rows
+        whole = rows.new_zeros(size, *rows.shape[1:])
+        whole[self.share(size)] = rows
+        return self.total(whole)
+
+    def anyone(self, *flags: bool) -> list[bool]:
+        """Agreed on the host, so a GPU never waits for it."""
+        return self.total(torch.tensor(flags, dtype=torch.int32)).bool().tolist()
+
+    def wait(self) -> None:
+        self.anyone(False)
+
+
+@contextmanager
+def joined_processes(device: torch.device) -> Iterator[Processes]:
+    if device.type == "cuda":
+        torch.cuda.set_device(device)
+    if int(os.environ.get("WORLD_SIZE", "1")) == 1:
+        yield Processes()
+        return
+    dist.init_process_group("cpu:gloo,cuda:nccl" if device.type == "cuda" else "gloo")
+    try:
+        yield Processes(dist.get_rank(), dist.get_world_size())
+    finally:
+        dist.destroy_process_group()

@@ -1,0 +1,48 @@
+"""Making a method's plain functions and modules fast, and spreading them over processes."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Any, ParamSpec, TypeVar
+
+from torch import nn
+from torch.nn.parallel import DistributedDataParallel
+
+from ..fusion import compiled
+from ..hardware import Hardware
+from .processes import Processes
+
+Arguments = ParamSpec("Arguments")
+Result = TypeVar("Result")
+
+
+@dataclass(frozen=True)
+class Runtime:
+    hardware: Hardware
+    processes: Processes = field(default_factory=Processes)
+
+    def fast(self, function: Callable[Arguments, Result]) -> Callable[Arguments, Result]:
+        """In the run's precision. On a GPU it is compiled whole, and on a CPU as in `fusion`."""
+        hardware = self.hardware
+
+        def forward(*args: Arguments.args, **options: Arguments.kwargs) -> Result:
+            with hardware.autocast():
+                return function(*args, **options)
+
+        return (
+            compiled(forward, dynamic=False) if hardware.compiles and hardware.is_gpu else forward
+        )
+
+    def learning(
+        self, network: nn.Module, function: Callable[..., Result]
+    ) -> Callable[..., Result]:
+        """Like `fast`, for the one call in a step that gives `network` its gradients."""
+        if self.processes.count == 1:
+            return self.fast(function)
+        return DistributedDataParallel(_Call(network, self.fast(function)), broadcast_buffers=False)
+
+
+class _Call(nn.Module):
+    def __init__(self, network: nn.Module, function: Callable[..., Any]) -> None:
+        super().__init__()
+        self.network = network
+        self.forward = function

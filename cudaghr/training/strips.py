@@ -1,0 +1,70 @@
+"""The strips that a run learns from, and the order in which it sees them."""
+
+from collections.abc import Iterable, Sequence
+from functools import lru_cache
+
+import numpy as np
+
+from gazeprep.camera import STRIP
+from gazeprep.dataset import StripDataset
+from gazeprep.errors import GazeError
+from gazeprep.strip_file import StripFile
+from gazeprep.strip_format import Flag
+
+
+class Strips:
+    """Equalized pictures of some subjects. It has no labels to give."""
+
+    def __init__(self, file: StripFile, subjects: Sequence[str]) -> None:
+        if file.shape[:2] != (STRIP.height, STRIP.width):
+            raise GazeError(
+                f"{file.path} holds {file.crop.width}x{file.crop.height} crops, and the networks "
+                f"take {STRIP.width}x{STRIP.height}. Preprocess it with --crop strip."
+            )
+        self.file, self.subjects = file, list(subjects)
+        self._dataset = StripDataset(file, subjects, equalized=True)
+        self._rows = np.arange(len(self._dataset))
+
+    def __len__(self) -> int:
+        return len(self._rows)
+
+    def pixels(self, indices: Iterable[int]) -> np.ndarray:
+        return np.stack([self._dataset[self._rows[index]]["pixels"] for index in indices])
+
+    def spread(self, count: int) -> np.ndarray:
+        """Evenly spaced indices."""
+        return np.linspace(0, len(self) - 1, count).round().astype(int)
+
+
+class LabelledStrips(Strips):
+    """Only the rows whose labels are known and not in doubt."""
+
+    def __init__(self, file: StripFile, subjects: Sequence[str]) -> None:
+        super().__init__(file, subjects)
+        labels = self._dataset.labels()
+        trusted = np.isfinite(labels).all(1)
+        if file.has_column("flags"):
+            trusted &= np.isin(file.column("flags", subjects), (0, Flag.BLINK))
+        self._rows, self.labels = np.flatnonzero(trusted), labels[trusted]
+        if subjects and not len(self):
+            raise GazeError(f"{file.path} has no gaze labels for {subjects[0]} and the like.")
+        if np.abs(self.labels).max(initial=0) > np.pi:
+            raise GazeError(f"{file.path} has labels beyond pi. They must be radians, not degrees.")
+
+
+class Shuffled:
+    """An endless run of shuffled epochs. A step's indices depend on the seed and the step alone."""
+
+    def __init__(self, size: int, batch_size: int, seed: Sequence[int]) -> None:
+        self._size, self._batch_size = size, batch_size
+        self._order = lru_cache(2)(
+            lambda epoch: np.random.default_rng([*seed, epoch]).permutation(size)
+        )
+
+    def indices(self, step: int) -> np.ndarray:
+        places = range(step * self._batch_size, (step + 1) * self._batch_size)
+        return np.array([self._order(place // self._size)[place % self._size] for place in places])
+
+    def is_new(self, step: int) -> bool:
+        """Whether that step has an index that no earlier one had."""
+        return step * self._batch_size < self._size
