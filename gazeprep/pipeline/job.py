@@ -3,7 +3,6 @@
 import errno
 import hashlib
 import json
-import os
 import shutil
 from collections.abc import Sequence
 from contextlib import suppress
@@ -12,15 +11,14 @@ from functools import partial
 from itertools import groupby
 from pathlib import Path
 
-from tqdm import tqdm
-
 from .. import landmarks
 from ..camera import VirtualCamera
 from ..entries import Entry, natural_order
 from ..errors import GazeError
-from ..files import exclusive, refuse_existing
+from ..files import AnyPath, exclusive, refuse_existing
 from ..frames import Recording
 from ..landmarks.mesh_weights import model_folder
+from ..progress import progress_bar
 from ..readers import OUTPUT_NAMES, Reader, reader_for
 from ..strip_format import open_hdf5, root_attributes
 from ..workers import Workers, core_count, local_workers
@@ -30,7 +28,6 @@ from .summary import Summary, tally
 from .supplementary import Supplementary
 from .tasks import divide, part_dtype, run_task
 
-PathLike = str | os.PathLike[str]
 LANDMARKERS = ("mesh", "fan", "dataset")
 MAX_FAN_WORKERS = 4
 """Each holds both networks, and torch already spreads them over the cores or the GPU."""
@@ -38,14 +35,14 @@ MAX_FAN_WORKERS = 4
 
 def preprocess(
     kind: str | Reader,
-    raw: PathLike,
-    output: PathLike | None = None,
+    raw: AnyPath,
+    output: AnyPath | None = None,
     *,
     landmarker: str | None = None,
     crop: str | VirtualCamera = "strip",
     keep_all: bool = False,
-    supplementary: PathLike | None = None,
-    models: PathLike | None = None,
+    supplementary: AnyPath | None = None,
+    models: AnyPath | None = None,
     workers: int | None = None,
     overwrite: bool = False,
     progress: bool = True,
@@ -188,9 +185,7 @@ def _fill(
     work = partial(run_task, options=options, folder=building.parts.absolute())
     results = workers.map(work, tasks)
     done = total - sum(task.size for task in tasks)
-    with tqdm(
-        total=total, initial=done, unit=" frames", disable=not progress, smoothing=0.05
-    ) as bar:
+    with progress_bar(building.output.name, total, "frame", progress, done) as bar:
         for subject, group in groupby(tasks, lambda task: task.recording.subject):
             parts = []
             for task in group:

@@ -46,7 +46,7 @@ class PartialFile:
     """Opens where the last run of the same job stopped. The caller holds the output's lock."""
 
     def __init__(self, output: Path, job: dict[str, str], overwrite: bool) -> None:
-        self._output = output
+        self.output = output
         self._folder = partial_folder(output)
         self._strips, self.skipped = self._folder / "strips", self._folder / "skipped"
         self._record = self._folder / "progress.json"
@@ -100,9 +100,9 @@ class PartialFile:
     def finish(self, attributes: Mapping[str, object]) -> None:
         with self._hdf5() as file:
             file.attrs.update(attributes, intrinsics=", ".join(self.progress.intrinsics))
-        with atomic(skipped_path(self._output)) as temporary:
+        with atomic(skipped_path(self.output)) as temporary:
             shutil.copyfile(self.skipped, temporary)
-        self._strips.replace(self._output)
+        self._strips.replace(self.output)
         self.discard()
 
     def discard(self) -> None:

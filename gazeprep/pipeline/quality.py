@@ -7,7 +7,7 @@ from ..head_pose import EYE_CORNERS, FACE_POINTS
 from ..normalization import View
 from ..strip_format import NO_FLAGS, Flag
 
-MAX_FIT_ERROR_MM = 4.0
+MAX_FIT_ERROR_MM = 6.0
 MAX_HEAD_TURN = np.radians(80)
 MAX_HEAD_YAW_MISS = np.radians(25)
 MIN_EYE_OPENING = 0.12

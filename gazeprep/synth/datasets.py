@@ -9,11 +9,11 @@ from pathlib import Path
 
 import h5py
 import numpy as np
-from tqdm import tqdm
 
 from ..camera import STRIP
 from ..errors import GazeError
 from ..files import atomic, exclusive
+from ..progress import progress_bar
 from ..strip_format import root_attributes
 from ..workers import core_count, local_workers
 from . import layouts
@@ -78,13 +78,12 @@ def synthesize(
             local_workers(min(people, core_count()) if workers is None else workers) as pool,
             atomic(root / TRUTH_FILE) as temporary,
             h5py.File(temporary, "w") as truth,
+            progress_bar(root.name, people, "person", progress) as bar,
         ):
             truth.attrs.update(root_attributes(STRIP, pose_source="rendered"), seed=seed)
-            results = pool.map(work, range(people))
-            for subject, columns in tqdm(
-                results, kind, people, unit=" people", disable=not progress
-            ):
+            for subject, columns in pool.map(work, range(people)):
                 truth.create_group(subject).update(columns)
+                bar.update()
     return root
 
 

@@ -1,0 +1,91 @@
+import os
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from gazeprep import preprocess, split
+from gazeprep.synth.datasets import render_strips, synthesize
+from gazeprep.synth.scene import DAYLIGHT, DIM_ROOM
+
+ROOT = Path(__file__).parents[1]
+
+
+def unavailable(reason):
+    """CI has everything, so there a missing input is a failure."""
+    (pytest.fail if os.environ.get("CI") else pytest.skip)(reason)
+
+
+@pytest.fixture(scope="session")
+def shared():
+    folder = ROOT.parent / "shared"
+    if not (folder / "reference").is_dir():
+        unavailable("needs the real inputs and the authors' outputs in ../shared")
+    return folder
+
+
+@pytest.fixture(scope="session")
+def raw(tmp_path_factory):
+    """Small rendered datasets by kind. Tests that change one use `raw_copy`."""
+    folder, made = tmp_path_factory.mktemp("raw"), {}
+
+    def dataset(kind):
+        if kind not in made:
+            made[kind] = synthesize(kind, folder, people=3, frames=8, workers=1, progress=False)
+        return made[kind]
+
+    return dataset
+
+
+@pytest.fixture
+def raw_copy(raw, tmp_path):
+    return lambda kind: Path(shutil.copytree(raw(kind), tmp_path / raw(kind).name))
+
+
+@pytest.fixture(scope="session")
+def prepared(raw, tmp_path_factory):
+    """Those datasets as strip files, with default options."""
+    folder = tmp_path_factory.mktemp("prepared")
+    return lambda kind: preprocess(kind, raw(kind), folder / f"{kind}.h5", progress=False).output
+
+
+@pytest.fixture(scope="session")
+def domains(tmp_path_factory):
+    """A source and a split target, rendered straight to strips."""
+    folder = tmp_path_factory.mktemp("domains")
+    source, target = folder / "source.h5", folder / "target.h5"
+    render_strips(source, DAYLIGHT, people=4, frames=6, seed=0, workers=1)
+    render_strips(target, DIM_ROOM, people=3, frames=5, seed=1, workers=1)
+    split(target, seen=2)
+    return source, target
+
+
+@pytest.fixture(scope="session")
+def tiny_run(domains, tmp_path_factory):
+    import cudaghr
+
+    folder = tmp_path_factory.mktemp("runs") / "tiny"
+    return cudaghr.train(*domains, folder, preset="tiny", steps=3, task_steps=3).folder
+
+
+@pytest.fixture
+def gaze(tmp_path):
+    """Runs the command in a scratch folder. `fails` is text that its one-line error must hold."""
+
+    def run(*arguments, fails=None, **environment):
+        done = subprocess.run(
+            [sys.executable, "-m", "gaze_cli", *map(str, arguments)],
+            cwd=tmp_path,
+            env=os.environ | environment,
+            capture_output=True,
+            text=True,
+        )
+        assert "Traceback" not in done.stderr, done.stderr
+        assert bool(done.returncode) == bool(fails), done.stderr
+        if fails:
+            assert fails in done.stderr.splitlines()[-1]
+        return done.stdout
+
+    return run
