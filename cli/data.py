@@ -9,7 +9,9 @@ from .options import Json, Overwrite, Workers, output, report
 
 
 def preprocess(
-    kind: Annotated[str, typer.Argument(help="gazecapture or mpiigaze.")],
+    kind: Annotated[
+        str, typer.Argument(help="gazecapture, mpiigaze, columbia, xgaze, eve, eyediap or folder.")
+    ],
     raw: Annotated[Path, typer.Argument(help="The dataset's folder or archive, as downloaded.")],
     out: Annotated[Path | None, output("The strip file.", "data/<dataset>.h5")] = None,
     landmarker: Annotated[

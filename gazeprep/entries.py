@@ -3,6 +3,7 @@
 import os
 import posixpath
 import re
+import threading
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import lru_cache
@@ -85,9 +86,9 @@ class Entry:
 
     def children(self, pattern: str = ".*") -> list["Entry"]:
         matches = re.compile(pattern, re.IGNORECASE | re.DOTALL).fullmatch
-        return [self._child(name) for name in self.listing() if matches(name)]
+        return [self.child(name) for name in self.listing() if matches(name)]
 
-    def _child(self, name: str) -> "Entry":
+    def child(self, name: str) -> "Entry":
         return Entry(posixpath.join(self.path, name), self.archive)
 
     def find(self, wanted: Callable[["Entry"], bool], depth: int = 0) -> Iterator["Entry"]:
@@ -99,7 +100,7 @@ class Entry:
         elif depth < MAX_SEARCH_DEPTH:
             for name, is_folder in self.listing().items():
                 if is_folder or name.lower().endswith(archives.SUFFIXES):
-                    yield from self._child(name).find(wanted, depth + 1)
+                    yield from self.child(name).find(wanted, depth + 1)
 
     def resolved(self) -> "Entry | None":
         """This entry as it is really spelt, or None if it is not there."""
@@ -111,7 +112,7 @@ class Entry:
             return self
         parent = self.parent.resolved()
         name = parent and _spellings(parent, parent.stamp).get(self.name.casefold())
-        return parent._child(name) if parent and name else None
+        return parent.child(name) if parent and name else None
 
     def exists(self) -> bool:
         return self.resolved() is not None
@@ -161,11 +162,12 @@ def _spellings(folder: Entry, stamp: str) -> dict[str, str]:
 
 
 def _index(archive: Entry) -> archives.Archive:
-    return _open_archive(archive, archive.stamp, os.getpid())
+    return _open_archive(archive, archive.stamp, (os.getpid(), threading.get_ident()))
 
 
 @lru_cache(maxsize=3)
-def _open_archive(archive: Entry, stamp: str, process: int) -> archives.Archive:
+def _open_archive(archive: Entry, stamp: str, reader: tuple[int, int]) -> archives.Archive:
+    """A file position cannot be shared, so each process and thread is its own `reader`."""
     try:
         return archives.Archive(archive.open(), archive.name)
     except archives.READ_ERRORS as error:

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -77,3 +78,8 @@ class Recording:
     """Changes when the annotations do, so that a resumed run never mixes old and new."""
     describe: Callable[[], Mapping[str, str]] = field(default=dict)
     """Attributes for the subject's group."""
+
+    @classmethod
+    def left_out(cls, subject: str, reason: str, count: int) -> "Recording":
+        """Stands in for frames that cannot be read, so that they are reported."""
+        return cls(subject, partial(list, [Skipped(subject, reason, frames=count)]), 1)

@@ -117,11 +117,19 @@ def _read(path: Path) -> Split:
 
 
 def source_split(strips: StripFile, among: Sequence[str] | None = None) -> SourceSplit:
-    """GazeCapture's official split. Where that gives no validation subject, the last tenth."""
+    """The dataset's official split. Where that gives no validation subject, the last tenth."""
     parts: dict[str, list[str]] = {"train": [], "val": [], "test": []}
-    is_official = _is_gazecapture(strips)
-    for subject in strips.select(among):
-        parts[_official_part(strips, subject) if is_official else "train"].append(subject)
+    listed = manifests.load("gazecapture_split") if _is_gazecapture(strips) else {}
+    labelled = [
+        name for name in strips.select(among) if np.isfinite(strips.labels(name)).all(1).any()
+    ]
+    if not labelled:
+        raise GazeError(f"{strips.path} has no gaze labels, and a source needs them.")
+    for subject in labelled:
+        part = strips.subject_attributes(subject).get("part")
+        if part not in parts:
+            part = next((p for p in ("val", "test") if subject in listed.get(p, ())), "train")
+        parts[part].append(subject)
     train, val, test = parts.values()
     if not train:
         raise GazeError(
@@ -137,11 +145,3 @@ def _is_gazecapture(strips: StripFile) -> bool:
     if "dataset" in strips.attributes:
         return strips.attributes["dataset"] == "gazecapture"
     return all(re.fullmatch(r"0\d{4}", subject) for subject in strips.subjects)
-
-
-def _official_part(strips: StripFile, subject: str) -> str:
-    stated = strips.subject_attributes(subject).get("part")
-    if stated in ("train", "val", "test"):
-        return stated
-    official = manifests.load("gazecapture_split")
-    return next((part for part in ("val", "test") if subject in official[part]), "train")

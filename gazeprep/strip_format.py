@@ -42,6 +42,7 @@ class Flag(enum.IntFlag):
     EYES_OUTSIDE_FRAME = 4
     IMPLAUSIBLE_TARGET = 8
     BLINK = 16
+    INVALID_TARGET = 32
 
     @property
     def words(self) -> str:

@@ -115,7 +115,9 @@ def test_each_network_gives_their_output(imported, outputs):
 
 def test_the_public_api_gives_their_output(imported, outputs):
     model = cudaghr.load(imported, precision="fp32")
-    np.testing.assert_allclose(np.hstack(model.estimate(outputs["pixels"])), outputs["task_net"], atol=1e-3)
+    np.testing.assert_allclose(
+        np.hstack(model.estimate(outputs["pixels"])), outputs["task_net"], atol=1e-3
+    )
     drawn = model.redirect(outputs["pixels"], outputs["gaze"], outputs["head"])
     assert np.abs(drawn - (outputs["generated"].transpose(0, 2, 3, 1) + 1) * 127.5).max() < 0.6
 
@@ -138,10 +140,14 @@ def test_one_step_gives_their_gradient_for_each_parameter(step, expected):
     assert gradients == pytest.approx(wanted, rel=1e-4, abs=1e-6)
 
 
-@pytest.mark.parametrize("term", ["reconstruction", "adversarial_and_feature", "perceptual", "consistency"])
+@pytest.mark.parametrize(
+    "term", ["reconstruction", "adversarial_and_feature", "perceptual", "consistency"]
+)
 def test_each_loss_alone_gives_their_gradients(step, expected, term):
     _, gradients = step(dtype=torch.float64, weights=LossWeights(**{n: n in term for n in LOSSES}))
-    for part, norm in expected["float64_gradient_norms_of_each_term_alone_at_weight_1"][term].items():
+    for part, norm in expected["float64_gradient_norms_of_each_term_alone_at_weight_1"][
+        term
+    ].items():
         ours = [value for name, value in gradients.items() if name.startswith(our_name(part, ""))]
         assert np.linalg.norm(ours) == pytest.approx(norm, rel=1e-4)
 
@@ -150,7 +156,9 @@ def test_their_task_network_file_imports_alone(theirs, outputs, tmp_path, gaze):
     torch.save(theirs["task_net"], tmp_path / "task.pth.tar")
     gaze("import", "task.pth.tar", "-o", "task.safetensors")
     model = cudaghr.load(tmp_path / "task.safetensors", precision="fp32")
-    np.testing.assert_allclose(np.hstack(model.estimate(outputs["pixels"])), outputs["task_net"], atol=1e-3)
+    np.testing.assert_allclose(
+        np.hstack(model.estimate(outputs["pixels"])), outputs["task_net"], atol=1e-3
+    )
     with pytest.raises(GazeError, match="only estimates"):
         model.redirect(outputs["pixels"])
     with pytest.raises(GazeError, match="already exists"):

@@ -10,7 +10,11 @@ from gazeprep import GazeError
 
 
 def imported_by(code):
-    done = subprocess.run([sys.executable, "-c", f"{code}\nimport sys; print(*sys.modules)"], capture_output=True, text=True)
+    done = subprocess.run(
+        [sys.executable, "-c", f"{code}\nimport sys; print(*sys.modules)"],
+        capture_output=True,
+        text=True,
+    )
     assert not done.returncode, done.stderr
     return set(done.stdout.split())
 

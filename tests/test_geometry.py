@@ -13,7 +13,9 @@ seeds = pytest.mark.parametrize("seed", range(8))
 
 def random_case(seed):
     rng = np.random.default_rng(seed)
-    pose = Pose.from_vector([*rng.uniform(-0.4, 0.4, 3), *rng.uniform([-40, -40, 400], [40, 40, 500])])
+    pose = Pose.from_vector(
+        [*rng.uniform(-0.4, 0.4, 3), *rng.uniform([-40, -40, 400], [40, 40, 500])]
+    )
     image = cv2.resize(rng.integers(0, 256, (15, 20, 3), np.uint8), (640, 480))
     return rng, pose, np.append(rng.uniform(-150, 150, 2), 0), image
 
@@ -42,7 +44,9 @@ def test_head_labels_follow_fazes_formula(seed):
 def test_turning_the_camera_changes_neither_strip_nor_labels(seed):
     rng, pose, target, image = random_case(seed)
     turn = cv2.Rodrigues(rng.uniform(-0.08, 0.08, 3))[0]
-    turned = cv2.warpPerspective(image, CAMERA.matrix @ turn @ np.linalg.inv(CAMERA.matrix), (640, 480))
+    turned = cv2.warpPerspective(
+        image, CAMERA.matrix @ turn @ np.linalg.inv(CAMERA.matrix), (640, 480)
+    )
     before, after = View.of(pose), View.of(Pose(turn @ pose.rotation, turn @ pose.translation))
     assert after.labels(turn @ target) == pytest.approx(before.labels(target))
     assert mean_difference(after.warp(turned, CAMERA), before.warp(image, CAMERA)) < 0.6
@@ -76,7 +80,9 @@ def test_labels_do_not_depend_on_the_virtual_distance(seed):
 def test_normalizing_a_direction_can_be_undone(seed):
     rng, pose, _, _ = random_case(seed)
     direction, view = rng.normal(size=3), View.of(pose)
-    assert view.direction(view.angles(direction)) == pytest.approx(direction / np.linalg.norm(direction))
+    assert view.direction(view.angles(direction)) == pytest.approx(
+        direction / np.linalg.norm(direction)
+    )
 
 
 @seeds
@@ -85,7 +91,9 @@ def test_pnp_recovers_the_pose_that_opencv_projected(seed, focal, reach):
     _, pose, _, _ = random_case(seed)
     vector = pose.vector * [1, 1, 1, 1, 1, reach]
     camera = Camera(focal, focal, 320, 240, (-0.15, 0.3, 0.001, -0.002, 0))
-    pixels, _ = cv2.projectPoints(FACE_POINTS, vector[:3], vector[3:], camera.matrix, np.array(camera.distortion))
+    pixels, _ = cv2.projectPoints(
+        FACE_POINTS, vector[:3], vector[3:], camera.matrix, np.array(camera.distortion)
+    )
     found, error = fit_pose(pixels[:, 0], camera)
     assert found.vector == pytest.approx(vector, abs=1e-2)
     assert error < 1e-3

@@ -19,7 +19,9 @@ def test_none_keeps_the_estimated_factor(model, pixels):
     gaze, head = model.estimate(pixels)
     drawn = model.redirect(pixels, gaze=[0.1, -0.2])
     assert (drawn.shape, drawn.dtype) == (pixels.shape, np.uint8)
-    np.testing.assert_array_equal(drawn, model.redirect(pixels, np.tile([0.1, -0.2], (15, 1)), head))
+    np.testing.assert_array_equal(
+        drawn, model.redirect(pixels, np.tile([0.1, -0.2], (15, 1)), head)
+    )
     np.testing.assert_array_equal(model.redirect(pixels), model.redirect(pixels, gaze, head))
     assert (drawn != model.redirect(pixels)).any()
 

@@ -49,7 +49,12 @@ def test_parameter_counts_are_the_authors():
 @pytest.mark.parametrize(("before", "after"), [(1, 0), (0.01, 1), (1, 0.2)])
 @pytest.mark.parametrize("space", [(4, 6), (2, 3, 4)])
 def test_instance_norm(before, after, space):
-    inputs = features, scale, shift, added = random(2, 5, *space), random(2, 5), random(5), random(2, 5, *space)
+    inputs = features, scale, shift, added = (
+        random(2, 5, *space),
+        random(2, 5),
+        random(5),
+        random(2, 5, *space),
+    )
     ours = instance_norm(features, scale, shift, before=before, after=after, residual=added)
     spread = (..., *[None] * len(space))
     plain = F.instance_norm(F.leaky_relu(features, before)) * scale[spread] + shift[spread]
@@ -58,7 +63,9 @@ def test_instance_norm(before, after, space):
 
 def test_instance_norm_survives_a_large_mean():
     features = 1000 + torch.randn(2, 3, 16, 16)
-    torch.testing.assert_close(instance_norm(features), F.instance_norm(features.double()).float(), atol=1e-4, rtol=0)
+    torch.testing.assert_close(
+        instance_norm(features), F.instance_norm(features.double()).float(), atol=1e-4, rtol=0
+    )
 
 
 @pytest.mark.parametrize(
@@ -72,8 +79,14 @@ def test_upsampled_conv(kind, size, space, padding):
 
 
 def test_volume_rotation():
-    volumes, angles, which = random(2, 3, 4, 2, 8), random(3, 2).detach() / 2, torch.tensor([1, 0, 1])
-    grid = F.affine_grid(F.pad(rotation_matrices(angles), (0, 1)), (3, 3, 4, 2, 8), align_corners=False)
+    volumes, angles, which = (
+        random(2, 3, 4, 2, 8),
+        random(3, 2).detach() / 2,
+        torch.tensor([1, 0, 1]),
+    )
+    grid = F.affine_grid(
+        F.pad(rotation_matrices(angles), (0, 1)), (3, 3, 4, 2, 8), align_corners=False
+    )
     plain = F.grid_sample(volumes[which], grid, align_corners=False)
     assert_same_with_gradients(VolumeRotation(4, 2, 8)(volumes, which, angles), plain, [volumes])
 

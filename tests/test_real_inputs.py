@@ -10,7 +10,10 @@ from gazeprep.angles import error_degrees
 from gazeprep.head_pose import FACE_POINTS, POSE_LANDMARKS, Pose
 from gazeprep.normalization import View
 
-REAL = {"gazecapture": ("gazecapture_layout", "GazeCapture"), "mpiigaze": ("mpiifacegaze", "MPIIGaze")}
+REAL = {
+    "gazecapture": ("gazecapture_layout", "GazeCapture"),
+    "mpiigaze": ("mpiifacegaze", "MPIIGaze"),
+}
 
 
 def test_mpii_gaze_agrees_with_the_datasets_own(shared, tmp_path):
@@ -42,7 +45,9 @@ def test_mirroring_a_photo_negates_its_yaws(shared):
     camera = Camera(1500, 1500, (image.shape[1] - 1) / 2, (image.shape[0] - 1) / 2)
     plain = strip_from_image(image, camera, np.array([100, 50, 0]))
     mirrored = strip_from_image(image[:, ::-1].copy(), camera, np.array([-100, 50, 0]))
-    assert np.degrees(mirrored.labels * [1, -1, 1, -1]) == pytest.approx(np.degrees(plain.labels), abs=4)
+    assert np.degrees(mirrored.labels * [1, -1, 1, -1]) == pytest.approx(
+        np.degrees(plain.labels), abs=4
+    )
 
 
 @pytest.mark.parametrize("kind", REAL)
@@ -50,7 +55,10 @@ def test_supplementary_files_reproduce_faze_preprocess(shared, tmp_path, kind):
     folder, name = REAL[kind]
     side_file = shared / f"reference/faze/{name}_supplementary.h5"
     preprocess(kind, shared / "data" / folder, tmp_path / "out.h5", supplementary=side_file)
-    with h5py.File(tmp_path / "out.h5") as ours, h5py.File(shared / f"reference/faze/{name}.h5") as theirs:
+    with (
+        h5py.File(tmp_path / "out.h5") as ours,
+        h5py.File(shared / f"reference/faze/{name}.h5") as theirs,
+    ):
         assert list(ours) == list(theirs)
         for subject, group in theirs.items():
             np.testing.assert_allclose(ours[subject]["labels"], group["labels"], atol=1e-5, rtol=0)

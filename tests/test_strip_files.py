@@ -16,7 +16,9 @@ def write_plain(path, subjects, rows=2):
     with h5py.File(path, "w") as file:
         for name in subjects:
             pixels = np.zeros((rows, 64, 256, 3), np.uint8)
-            file.create_dataset(f"{name}/pixels", data=pixels, chunks=(1, 64, 256, 3), compression="lzf")
+            file.create_dataset(
+                f"{name}/pixels", data=pixels, chunks=(1, 64, 256, 3), compression="lzf"
+            )
             file[f"{name}/labels"] = np.zeros((rows, 4), np.float32)
     return path
 
@@ -39,7 +41,9 @@ def test_items_are_the_rows_that_h5py_reads(prepared):
             item = dataset[index]
             assert (item["subject"], item["row"]) == (subject, row)
             np.testing.assert_array_equal(item["pixels"], file[subject]["pixels"][row])
-            np.testing.assert_array_equal(np.r_[item["gaze"], item["head"]], file[subject]["labels"][row])
+            np.testing.assert_array_equal(
+                np.r_[item["gaze"], item["head"]], file[subject]["labels"][row]
+            )
 
 
 @pytest.mark.filterwarnings("ignore:This DataLoader will create", "ignore:.*use of fork")
@@ -59,7 +63,9 @@ def test_batches_are_the_same_with_any_workers(prepared, tmp_path, start, chunke
         return [(batch["pixels"], batch["gaze"], batch["row"]) for batch in loader]
 
     in_parent = batches()
-    torch.testing.assert_close(batches(num_workers=4, multiprocessing_context=start), in_parent, rtol=0, atol=0)
+    torch.testing.assert_close(
+        batches(num_workers=4, multiprocessing_context=start), in_parent, rtol=0, atol=0
+    )
 
 
 def test_the_official_split_applies_to_fazes_files(tmp_path):
@@ -97,7 +103,12 @@ def test_files_that_are_not_strip_files_are_named_as_such(tmp_path, prepared):
     (tmp_path / "short.h5").write_bytes(prepared("mpiigaze").read_bytes()[:50_000])
     with h5py.File(tmp_path / "other.h5", "w") as file:
         file["face_patch"] = np.zeros(3)
-    messages = {"text": "not an HDF5", "short": "cut short", "other": "not a strip", "none": "no file"}
+    messages = {
+        "text": "not an HDF5",
+        "short": "cut short",
+        "other": "not a strip",
+        "none": "no file",
+    }
     for name, message in messages.items():
         with pytest.raises(GazeError, match=message):
             StripFile(tmp_path / f"{name}.h5")

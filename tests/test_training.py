@@ -53,7 +53,9 @@ def test_a_run_folder_has_everything(tiny_run):
     assert {"seconds", "discriminators", *LOSSES} <= metrics(tiny_run)[0].keys()
     assert [path.name for path in (tiny_run / "samples").iterdir()] == ["0000003.png"]
     assert list((tiny_run / "tensorboard").glob("events.*"))
-    assert json.loads((tiny_run / "config.json").read_text())["identity"]["recipe"]["batch_size"] == 4
+    assert (
+        json.loads((tiny_run / "config.json").read_text())["identity"]["recipe"]["batch_size"] == 4
+    )
 
 
 @pytest.mark.parametrize("config", [EVERY_LOSS, {}])
@@ -70,7 +72,16 @@ def test_resuming_is_exact_across_epochs_and_with_any_pace(train, config):
 @pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGINT, signal.SIGKILL])
 def test_a_signalled_estimator_run_resumes_exactly(domains, tmp_path, number):
     stopped = tmp_path / "stopped"
-    command = [sys.executable, "-m", "gaze_cli", "train-estimator", "--source", domains[0], "-o", stopped]
+    command = [
+        sys.executable,
+        "-m",
+        "gaze_cli",
+        "train-estimator",
+        "--source",
+        domains[0],
+        "-o",
+        stopped,
+    ]
     command += ["--preset", "tiny", "--steps", "80", "--log-every", "1", "--device", "cpu"]
     command += ["--save-every", "2"] * (number == signal.SIGKILL)
     with subprocess.Popen(command, stderr=subprocess.DEVNULL) as process:
@@ -104,7 +115,9 @@ def test_cached_readings_are_what_the_task_network_reads(train, domains):
 
 def test_a_loss_that_is_not_finite_leaves_the_checkpoint(train, monkeypatch):
     run = train("run", 2)
-    before = {name: (run / name).read_bytes() for name in ("checkpoint.safetensors", "model.safetensors")}
+    before = {
+        name: (run / name).read_bytes() for name in ("checkpoint.safetensors", "model.safetensors")
+    }
     fooling = CudaGhr._fooling
     monkeypatch.setattr(CudaGhr, "_fooling", lambda *args: [v * np.nan for v in fooling(*args)])
     with pytest.raises(GazeError, match=r"not finite.*step 2 is intact"):
@@ -141,7 +154,9 @@ def test_a_task_network_is_reused_only_by_an_equal_run(train, tmp_path):
 
 def test_the_best_weights_by_validation_are_the_model(domains, tmp_path):
     config = {"task": {"validate_every": 1, "schedule": {"rate": 0.3, "warm_up": 0}}}
-    run = cudaghr.train_estimator(domains[0], tmp_path / "run", preset="tiny", config=config, steps=7).folder
+    run = cudaghr.train_estimator(
+        domains[0], tmp_path / "run", preset="tiny", config=config, steps=7
+    ).folder
     totals = [record["val_gaze_error"] + record["val_head_error"] for record in metrics(run)]
     assert np.argmin(totals) < len(totals) - 1
     from gazeprep.angles import error_degrees
@@ -174,7 +189,9 @@ def test_rows_without_a_trusted_label_are_not_learned_from(target_copy):
             group["flags"] = np.array([0, Flag.POOR_FIT, Flag.BLINK, 0, 0], np.uint8)
         file["r000/labels"][3, :2] = np.nan
     file = StripFile(target_copy)
-    np.testing.assert_array_equal(LabelledStrips(file, ["r000"]).labels, file.labels("r000")[[0, 2, 4]])
+    np.testing.assert_array_equal(
+        LabelledStrips(file, ["r000"]).labels, file.labels("r000")[[0, 2, 4]]
+    )
 
 
 def test_each_epoch_has_every_strip_once():

@@ -1,5 +1,6 @@
 """Landmarkers: from a frame to the 68 iBUG points of its largest face."""
 
+import threading
 from collections.abc import Sequence
 from functools import cache
 from pathlib import Path
@@ -23,9 +24,13 @@ class Landmarker(Protocol):
         """
 
 
-@cache
 def load(name: str, models: Path | None = None) -> Landmarker:
-    """The landmarker, one per process. `models` is a folder that holds its weights."""
+    """The landmarker, one per thread. `models` is a folder that holds its weights."""
+    return _load(name, models, threading.get_ident())
+
+
+@cache
+def _load(name: str, models: Path | None, thread: int) -> Landmarker:
     if name == "mesh":
         from .mesh import MeshLandmarker
 

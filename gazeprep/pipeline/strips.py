@@ -148,9 +148,7 @@ def _find_pose(
     if options.landmarker != "dataset":
         raise UnusableFrame("no face")
     if item.frame.pose is None:
-        raise GazeError(
-            f"{item.frame.name} comes with no landmarks or pose. Use --landmarker mesh."
-        )
+        raise UnusableFrame("no head pose", "the dataset gives none, so use --landmarker mesh")
     return item.frame.pose, math.nan
 
 

@@ -1,5 +1,6 @@
 """Poses, cameras and targets from a side file: FAZE's supplementary files, or any strip file."""
 
+from collections import Counter
 from collections.abc import Iterator
 from dataclasses import replace
 from functools import partial
@@ -40,24 +41,21 @@ class Supplementary:
 
     def apply(self, recordings: list[Recording]) -> list[Recording]:
         """The same recordings, with every frame joined to its row on `file_name`."""
-        present = {recording.subject for recording in recordings}
-        if not present & set(self._counts):
+        present = Counter(recording.subject for recording in recordings)
+        if not present.keys() & self._counts.keys():
             raise GazeError(f"--supplementary {self.path} has none of this dataset's subjects.")
         stamp = Entry.at(self.path).stamp
         joined = []
         for recording in recordings:
             if recording.subject in self._counts:
-                alone = sum(other.subject == recording.subject for other in recordings) == 1
-                frames = partial(_join, self.path, recording, alone)
+                frames = partial(_join, self.path, recording, present[recording.subject] == 1)
                 joined.append(replace(recording, frames=frames, stamp=recording.stamp + stamp))
             else:
-                joined.append(_left_out(recording.subject, NOT_LISTED, recording.count))
-        absent = sorted(set(self._counts) - present)
-        return joined + [_left_out(name, "missing subject", self._counts[name]) for name in absent]
-
-
-def _left_out(subject: str, reason: str, count: int) -> Recording:
-    return Recording(subject, partial(list, [Skipped(subject, reason, frames=count)]), 1)
+                joined.append(Recording.left_out(recording.subject, NOT_LISTED, recording.count))
+        absent = sorted(self._counts.keys() - present.keys())
+        return joined + [
+            Recording.left_out(name, "missing subject", self._counts[name]) for name in absent
+        ]
 
 
 def _join(path: Path, recording: Recording, is_whole_subject: bool) -> Iterator[Frame | Skipped]:

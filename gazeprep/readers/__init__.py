@@ -12,8 +12,13 @@ Reader = Callable[[Entry], Iterable[Recording]]
 OUTPUT_NAMES = {
     "gazecapture": "GazeCapture",
     "mpiigaze": "MPIIGaze",
+    "columbia": "Columbia",
+    "xgaze": "XGaze",
+    "eve": "EVE",
+    "eyediap": "EYEDIAP",
+    "folder": None,
 }
-"""Each kind is a module here with a `read` function."""
+"""Each kind is a module here with a `read` function. None takes the raw folder's name."""
 
 
 def reader_for(kind: str) -> Reader:

@@ -5,6 +5,7 @@ import shutil
 import zlib
 from dataclasses import dataclass
 from functools import partial
+from importlib import import_module
 from pathlib import Path
 
 import h5py
@@ -29,14 +30,18 @@ MAX_PEOPLE, MAX_FRAMES = 900, 9999
 @dataclass(frozen=True)
 class Kind:
     folder: str
-    layout: layouts.Layout
     people: int
     frames: int
 
 
 KINDS = {
-    "gazecapture": Kind("GazeCapture", layouts.gazecapture, people=64, frames=28),
-    "mpiigaze": Kind("MPIIFaceGaze", layouts.mpiigaze, people=15, frames=40),
+    "gazecapture": Kind("GazeCapture", people=64, frames=28),
+    "mpiigaze": Kind("MPIIFaceGaze", people=15, frames=40),
+    "columbia": Kind("Columbia Gaze Data Set", people=8, frames=21),
+    "xgaze": Kind("xgaze", people=4, frames=36),
+    "eve": Kind("eve", people=4, frames=30),
+    "eyediap": Kind("EYEDIAP", people=4, frames=30),
+    "folder": Kind("photos", people=4, frames=12),
 }
 
 
@@ -102,7 +107,8 @@ def _write_subject(
     kind: str, root: Path, frames: int, seed: int, index: int
 ) -> tuple[str, dict[str, np.ndarray]]:
     person, rng = person_and_rng(kind, index, seed)
-    written = KINDS[kind].layout(layouts.Sitting(root, index, person, frames, rng))
+    layout = import_module(f".{kind}", layouts.__name__)
+    written = layout.write(layouts.Sitting(root, index, person, frames, rng))
     subjects, names, scenes = zip(*written, strict=True)
     cameras = [scene.camera for scene in scenes]
     return subjects[0], {

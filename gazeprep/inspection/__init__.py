@@ -1,0 +1,1 @@
+"""What is in a strip file, and whether it looks right."""

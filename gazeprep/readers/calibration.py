@@ -1,0 +1,86 @@
+"""A camera calibration in OpenCV's XML, YAML or JSON."""
+
+import math
+import re
+from dataclasses import dataclass
+
+import cv2
+import numpy as np
+
+from ..camera import Camera
+from ..entries import Entry
+from ..errors import GazeError, UnusableFrame
+from ..pictures import Picture
+from .common import read_text
+
+MAX_BYTES = 4 * 2**20
+_MATRIX = ("cameramatrix", "intrinsicmatrix", "mtx", "k")
+_DISTORTION = ("distortioncoefficients", "distortioncoeffs", "distcoeffs", "distcoeff", "dist", "d")
+
+
+@dataclass(frozen=True)
+class Calibration:
+    camera: Camera
+    size: tuple[int, int] | None
+
+    @classmethod
+    def read(cls, file: Entry) -> "Calibration":
+        if file.size > MAX_BYTES:
+            raise UnusableFrame("bad calibration", f"{file}: the limit is {MAX_BYTES >> 20} MB")
+        text = read_text(file).lstrip()
+        if file.name.lower().endswith(("yml", "yaml")) and not text.startswith("%YAML"):
+            text = "%YAML:1.0\n" + text
+        try:
+            storage = cv2.FileStorage(text, cv2.FILE_STORAGE_READ | cv2.FILE_STORAGE_MEMORY)
+            names = storage.root().keys()
+            nodes = {re.sub(r"[\W_]", "", name).lower(): storage.getNode(name) for name in names}
+            matrix, terms = (
+                next((_numbers(nodes[key]) for key in keys if key in nodes), None)
+                for keys in (_MATRIX, _DISTORTION)
+            )
+            if matrix is None or terms is None:
+                raise ValueError("it needs camera_matrix and distortion_coefficients (or zeros)")
+            if matrix.size != 9 or list(matrix[6:]) != [0, 0, 1]:
+                raise ValueError("camera_matrix must be 3x3, with 0, 0, 1 as its last row")
+            model = nodes["distortionmodel"].string() if "distortionmodel" in nodes else ""
+            if model in ("equidistant", "fisheye") or (
+                "fisheyemodel" in nodes and nodes["fisheyemodel"].real()
+            ):
+                raise ValueError("fisheye lenses are not supported")
+            sides = [
+                round(nodes[key].real()) for key in ("imagewidth", "imageheight") if key in nodes
+            ]
+            camera = Camera.from_matrix(matrix.reshape(3, 3), terms)
+        except (cv2.error, SystemError):
+            raise UnusableFrame("bad calibration", f"{file} is not a file of OpenCV's") from None
+        except (ValueError, GazeError) as error:
+            raise UnusableFrame("bad calibration", f"{file}: {error}") from None
+        return cls(camera, (sides[0], sides[1]) if len(sides) == 2 and min(sides) > 0 else None)
+
+    def camera_for(self, picture: Picture) -> Camera:
+        """A picture that was only resized is followed. Any other is not from this camera."""
+        if self.size:
+            factor = picture.width / self.size[0]
+            if math.isclose(picture.height, factor * self.size[1], abs_tol=1):
+                return self.camera if factor == 1 else self.camera.scaled(factor)
+        elif (
+            max(
+                abs(self.camera.cx / picture.width - 0.5),
+                abs(self.camera.cy / picture.height - 0.5),
+            )
+            < 0.1
+        ):
+            return self.camera
+        wanted = self.size or f"a centre near ({self.camera.cx:.0f}, {self.camera.cy:.0f})"
+        problem = f"the picture is {picture.width}x{picture.height}, and it is for {wanted}"
+        raise UnusableFrame("calibration does not fit", problem)
+
+
+def _numbers(node: cv2.FileNode) -> np.ndarray:
+    if node.isMap():
+        return _numbers(node.getNode("data"))
+    if node.isSeq():
+        return np.concatenate([_numbers(node.at(index)) for index in range(node.size())])
+    if not (node.isReal() or node.isInt()):
+        raise ValueError("a matrix holds something other than numbers")
+    return np.array([node.real()])
