@@ -5,6 +5,8 @@ from typing import Annotated
 
 import typer
 
+from gazeprep.errors import GazeError
+
 from .options import Json, Overwrite, Workers, output, report
 
 
@@ -27,6 +29,12 @@ def preprocess(
     supplementary: Annotated[
         Path | None, typer.Option(help="Take poses from FAZE's side file, or from a strip file.")
     ] = None,
+    face_model: Annotated[
+        Path | None, typer.Option(help="sfm_shape_3448.bin, to fit each subject's face shape.")
+    ] = None,
+    scheduler: Annotated[
+        str | None, typer.Option(help="A Dask scheduler's address, to use its workers.")
+    ] = None,
     models: Annotated[
         Path | None, typer.Option(help="A folder with the landmarker's weights.")
     ] = None,
@@ -48,7 +56,9 @@ def preprocess(
         crop=crop,
         keep_all=keep_all,
         supplementary=supplementary,
+        face_model=face_model,
         models=models,
+        scheduler=scheduler,
         workers=workers,
         overwrite=overwrite,
     )
@@ -65,6 +75,39 @@ def preprocess(
     if summary.was_finished:
         lines.append("It was finished already. --overwrite makes it again.")
     report(summary, lines, as_json)
+
+
+def inspect(
+    file: Annotated[Path, typer.Argument(help="A strip file.")],
+    html: Annotated[Path | None, typer.Option(help="Also write a page with pictures.")] = None,
+    overwrite: Overwrite = False,
+    as_json: Json = False,
+) -> None:
+    """Say what a strip file holds, and check its labels. A failed check is a non-zero exit."""
+    from gazeprep.inspection.report import inspect
+
+    found = inspect(file, html, overwrite)
+    counts = [f"{name} ({count:,})" for name, count in found.subjects.items()]
+    lines = [
+        f"{file}: {found.strips:,} strips of {len(counts):,} subject(s), {found.without_gaze:,} "
+        "without gaze",
+        "  " + ", ".join(counts if len(counts) <= 20 else [*counts[:10], "...", *counts[-3:]]),
+        *(f"  flagged {count:,}: {flag}" for flag, count in found.flagged.items()),
+        *(f"  skipped {count:,}: {reason}" for reason, count in found.skipped.items()),
+        "Provenance" if found.provenance else "Provenance: none is recorded",
+        *(f"  {name}: {value}" for name, value in found.provenance.items()),
+        f"{'Degrees':12}{'least':>8}{'mean':>8}{'most':>8}{'deviation':>11}",
+        *(
+            f"  {name:10}{row.least:8.1f}{row.mean:8.1f}{row.most:8.1f}{row.deviation:11.1f}"
+            for name, row in found.ranges.items()
+        ),
+        "Checks",
+        *(f"  {check.verdict:10}{check.name}: {check.detail}" for check in found.checks),
+        *([f"Page: {html}"] if html else []),
+    ]
+    report(found, lines, as_json)
+    if found.failures:
+        raise GazeError(f"{file} failed these checks: {', '.join(found.failures)}.")
 
 
 def split(

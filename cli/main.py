@@ -19,6 +19,7 @@ for command in (
     training.demo,
     data.synth,
     data.preprocess,
+    data.inspect,
     data.split,
     training.train,
     training.train_estimator,

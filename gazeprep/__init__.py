@@ -10,6 +10,7 @@ if TYPE_CHECKING:
     from .dataset import StripDataset, equalize
     from .entries import Entry
     from .frames import Frame, GazeAngles, Recording, Skipped
+    from .inspection.report import inspect
     from .pipeline.job import preprocess
     from .pipeline.strips import Strip, strip_from_image
     from .splits import load_split, source_split, split
@@ -18,8 +19,8 @@ if TYPE_CHECKING:
 
 __all__ = [
     "Camera", "Entry", "Flag", "Frame", "GazeAngles", "GazeError", "Recording", "Skipped", "Strip",
-    "StripDataset", "StripFile", "VirtualCamera", "equalize", "load_split", "preprocess",
-    "source_split", "split", "strip_from_image",
+    "StripDataset", "StripFile", "VirtualCamera", "equalize", "inspect", "load_split",
+    "preprocess", "source_split", "split", "strip_from_image",
 ]  # fmt: skip
 
 # Searched in this order, and only on demand, so that `gaze --help` and workers start quickly.
@@ -31,6 +32,7 @@ _MODULES = (
     "splits",
     "pipeline.strips",
     "pipeline.job",
+    "inspection.report",
 )
 
 

@@ -43,11 +43,13 @@ def write_json(path: Path, value: object) -> None:
         temporary.write_text(json.dumps(value, indent=2) + "\n")
 
 
-def refuse_existing(path: Path, overwrite: bool) -> None:
+def refuse_existing(path: Path, overwrite: bool, option: str = "-o") -> None:
     if path.is_dir():
-        raise GazeError(f"{path} is a folder. Give -o the name of a file.")
+        raise GazeError(f"{path} is a folder. Give {option} the name of a file.")
     if path.exists() and not overwrite:
-        raise GazeError(f"{path} already exists. Choose another with -o, or pass --overwrite.")
+        raise GazeError(
+            f"{path} already exists. Choose another with {option}, or pass --overwrite."
+        )
 
 
 @contextmanager

@@ -43,6 +43,8 @@ class Frame:
     """What the dataset's own annotations say is wrong with it."""
     head_yaw_hint: float | None = None
     """Radians. A pose far from it counts as flipped."""
+    orientation: int = 0
+    """How the device was held, from 1 to 4 as in GazeCapture. 0 if unknown."""
 
     def picture(self) -> Picture:
         image = (

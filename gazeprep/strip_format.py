@@ -29,6 +29,7 @@ ROW = np.dtype(
         ("landmarks", "f4", (68, 2)),
         ("fit_error", "f4"),
         ("flags", "u1"),
+        ("orientation", "u1"),
     ]
 )
 """Every column but `pixels` and `file_name`."""

@@ -89,3 +89,11 @@ def gaze(tmp_path):
         return done.stdout
 
     return run
+
+
+def pytest_runtest_setup(item):
+    if item.get_closest_marker("gpu"):
+        import torch
+
+        if not torch.cuda.is_available():
+            pytest.skip("needs a CUDA GPU")

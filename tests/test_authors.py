@@ -24,6 +24,16 @@ from gazeprep import GazeError, equalize
 CPU = Hardware(torch.device("cpu"))
 
 
+class InDoubles(Hardware):
+    dtype = torch.float64
+
+    def autocast(self):
+        return CPU.autocast()
+
+
+DOUBLES = InDoubles(CPU.device)
+
+
 @pytest.fixture(scope="module")
 def theirs(shared):
     return runpy.run_path(str(shared / "tools/stand_in_checkpoint.py"))["checkpoint"]()
@@ -71,7 +81,8 @@ class Given:
 
 @pytest.fixture
 def step(imported, outputs, vgg):
-    def take(rate=0.0, dtype=torch.float32, weights=None, hardware=CPU):
+    def take(rate=0.0, weights=None, hardware=CPU):
+        dtype = hardware.dtype
         bundle, runtime = Bundle.read(imported).to(dtype), Runtime(hardware)
         recipe = Recipe(batch_size=2, weights=weights or LossWeights())
         source, target = Given(outputs, slice(2)), Given(outputs, slice(2, 4))
@@ -129,7 +140,7 @@ def test_one_step_gives_their_losses(step, expected, rate):
 
 
 def test_one_step_gives_their_gradient_for_each_parameter(step, expected):
-    losses, gradients = step(dtype=torch.float64)
+    losses, gradients = step(hardware=DOUBLES)
     assert losses == pytest.approx(expected["float64_losses_at_learning_rate_0"], rel=1e-6)
     wanted = {
         name: norm
@@ -144,7 +155,7 @@ def test_one_step_gives_their_gradient_for_each_parameter(step, expected):
     "term", ["reconstruction", "adversarial_and_feature", "perceptual", "consistency"]
 )
 def test_each_loss_alone_gives_their_gradients(step, expected, term):
-    _, gradients = step(dtype=torch.float64, weights=LossWeights(**{n: n in term for n in LOSSES}))
+    _, gradients = step(hardware=DOUBLES, weights=LossWeights(**{n: n in term for n in LOSSES}))
     for part, norm in expected["float64_gradient_norms_of_each_term_alone_at_weight_1"][
         term
     ].items():

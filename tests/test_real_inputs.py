@@ -53,7 +53,7 @@ def test_mirroring_a_photo_negates_its_yaws(shared):
 @pytest.mark.parametrize("kind", REAL)
 def test_supplementary_files_reproduce_faze_preprocess(shared, tmp_path, kind):
     folder, name = REAL[kind]
-    side_file = shared / f"reference/faze/{name}_supplementary.h5"
+    (side_file,) = shared.glob(f"reference/faze/{name[:4]}*_supplementary.h5")
     preprocess(kind, shared / "data" / folder, tmp_path / "out.h5", supplementary=side_file)
     with (
         h5py.File(tmp_path / "out.h5") as ours,

@@ -1,11 +1,14 @@
 """One .tflite network on one core."""
 
 import os
+import threading
 from pathlib import Path
 
 import cv2
 import numpy as np
 from ai_edge_litert.interpreter import Interpreter
+
+_silencing = threading.Lock()
 
 
 class Network:
@@ -15,8 +18,8 @@ class Network:
         self._low = low
         self._interpreter = Interpreter(model_content=path.read_bytes(), num_threads=1)
         # LiteRT announces its delegate from C++, in the middle of the progress bar.
-        stderr = os.dup(2)
-        with Path(os.devnull).open("wb") as nowhere:
+        with _silencing, Path(os.devnull).open("wb") as nowhere:
+            stderr = os.dup(2)
             os.dup2(nowhere.fileno(), 2)
             try:
                 self._interpreter.allocate_tensors()

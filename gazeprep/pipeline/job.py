@@ -13,20 +13,23 @@ from pathlib import Path
 
 from .. import landmarks
 from ..camera import VirtualCamera
+from ..cluster import cluster_workers
 from ..entries import Entry, natural_order
 from ..errors import GazeError
+from ..face_shape import FaceModel
 from ..files import AnyPath, exclusive, refuse_existing
 from ..frames import Recording
 from ..landmarks.mesh_weights import model_folder
 from ..progress import progress_bar
-from ..readers import OUTPUT_NAMES, Reader, reader_for
+from ..readers import OUTPUT_NAMES, POSES_ONLY, Reader, reader_for
 from ..strip_format import open_hdf5, root_attributes
 from ..workers import Workers, core_count, local_workers
 from .partial import PartialFile, differences, partial_folder
+from .shapes import fit_subjects
 from .strips import DETECT_EVERY, Options
 from .summary import Summary, tally
 from .supplementary import Supplementary
-from .tasks import divide, part_dtype, run_task
+from .tasks import Task, divide, part_dtype, run_task
 
 LANDMARKERS = ("mesh", "fan", "dataset")
 MAX_FAN_WORKERS = 4
@@ -42,8 +45,10 @@ def preprocess(
     crop: str | VirtualCamera = "strip",
     keep_all: bool = False,
     supplementary: AnyPath | None = None,
+    face_model: AnyPath | None = None,
     models: AnyPath | None = None,
     workers: int | None = None,
+    scheduler: str | None = None,
     overwrite: bool = False,
     progress: bool = True,
 ) -> Summary:
@@ -56,8 +61,13 @@ def preprocess(
     if output is None:
         output = Path("data", f"{OUTPUT_NAMES.get(dataset) or source.entered().name}.h5")
     output = Path(output)
-    if landmarker and supplementary:
-        raise GazeError("--supplementary brings its own poses. Leave out --landmarker.")
+    if supplementary and (landmarker or face_model):
+        raise GazeError(
+            "--supplementary brings its poses. Leave out --landmarker and --face-model."
+        )
+    if face_model and landmarker == "dataset" and dataset in POSES_ONLY:
+        raise GazeError(f"--face-model needs landmarks, and {dataset} ships only poses.")
+    shapes = FaceModel.load(Path(face_model)) if face_model else None
     side_file = Supplementary(Path(supplementary), dataset) if supplementary else None
     options = Options(
         landmarker="dataset" if side_file else landmarker or "mesh",
@@ -73,12 +83,14 @@ def preprocess(
         recordings = side_file.apply(recordings)
     recordings.sort(key=lambda recording: natural_order(recording.subject))
     job = _describe_job(source, dataset, recordings, options, side_file)
+    job["--face-model"] = str(bool(shapes))
     own_source = dataset if options.landmarker == "dataset" else options.landmarker
     attributes = root_attributes(
         options.crop,
         dataset=dataset,
         landmarker="supplementary" if side_file else options.landmarker,
         pose_source=side_file.pose_source if side_file else own_source,
+        face_shape="fitted to each subject" if shapes else "mean",
         recentred=options.recentred,
         job=json.dumps(job),
     )
@@ -93,9 +105,15 @@ def preprocess(
             building = PartialFile(output, job, overwrite)
             remaining = _after(building.progress.subjects, recordings)
             _check_space(output, remaining, options.crop)
-            with local_workers(_worker_count(workers, remaining, options)) as pool:
+            with (
+                cluster_workers(scheduler, workers)
+                if scheduler
+                else local_workers(_worker_count(workers, remaining, options))
+            ) as pool:
+                fitted = fit_subjects(remaining, shapes, options, pool, progress) if shapes else {}
+                tasks = divide(remaining, pool.count, fitted)
                 total = sum(recording.count for recording in recordings)
-                _fill(building, remaining, options, pool, total, progress)
+                _fill(building, source, tasks, options, pool, total, progress)
             _require_strips(building, source)
             building.finish(attributes)
         except OSError as error:
@@ -175,14 +193,16 @@ def _worker_count(asked: int | None, recordings: Sequence[Recording], options: O
 
 def _fill(
     building: PartialFile,
-    recordings: Sequence[Recording],
+    source: Entry,
+    tasks: Sequence[Task],
     options: Options,
     workers: Workers,
     total: int,
     progress: bool,
 ) -> None:
-    tasks = divide(recordings, workers.count)
-    work = partial(run_task, options=options, folder=building.parts.absolute())
+    work = partial(
+        run_task, options=options, raw=Path(source.path), folder=building.parts.absolute()
+    )
     results = workers.map(work, tasks)
     done = total - sum(task.size for task in tasks)
     with progress_bar(building.output.name, total, "frame", progress, done) as bar:

@@ -52,6 +52,7 @@ class Strip:
     fit_error: float
     """mm. NaN if the pose was given."""
     flags: Flag
+    orientation: int
 
 
 def strip_from_image(
@@ -177,5 +178,6 @@ def _normalize(
     seen_through = camera if reduction == 1 else camera.scaled(1 / reduction)
     pixels = view.warp(image, seen_through, options.recentred)
     return Strip(
-        frame.name, pixels, view.labels(target), view, camera, target, landmarks, fit_error, flags
-    )
+        frame.name, pixels, view.labels(target), view, camera, target, landmarks, fit_error, flags,
+        frame.orientation,
+    )  # fmt: skip

@@ -1,7 +1,8 @@
 """Dividing recordings into tasks, and what a worker does with one."""
 
+import platform
 import uuid
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from itertools import islice
 from pathlib import Path
@@ -9,8 +10,9 @@ from pathlib import Path
 import numpy as np
 
 from ..camera import VirtualCamera
-from ..errors import UnusableFrame
+from ..errors import GazeError, UnusableFrame
 from ..frames import Frame, Recording, Skipped
+from ..head_pose import FACE_POINTS
 from ..strip_format import ROW
 from .strips import DETECT_EVERY, Options, Strip, make_strips
 
@@ -19,12 +21,13 @@ MAX_TASKS_PER_RECORDING = 256
 """Each task reads its recording's annotations from the top, so their number must stay bounded."""
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Task:
     recording: Recording
     start: int
     stop: int | None
     """None runs to the end, which the recording's count only estimates."""
+    face_points: np.ndarray
 
     @property
     def size(self) -> int:
@@ -46,7 +49,9 @@ def part_dtype(crop: VirtualCamera) -> np.dtype:
     return np.dtype([("pixels", "u1", (crop.height, crop.width, 3)), *ROW.descr])
 
 
-def divide(recordings: Sequence[Recording], workers: int) -> list[Task]:
+def divide(
+    recordings: Sequence[Recording], workers: int, shapes: Mapping[str, np.ndarray]
+) -> list[Task]:
     share = sum(recording.count for recording in recordings) // (16 * workers)
     tasks = []
     for recording in recordings:
@@ -54,16 +59,18 @@ def divide(recordings: Sequence[Recording], workers: int) -> list[Task]:
         size = max(1, size // DETECT_EVERY) * DETECT_EVERY
         starts = range(0, max(1, recording.count), size) if recording.divisible else [0]
         stops = [*starts[1:], None]
-        tasks += [Task(recording, *bounds) for bounds in zip(starts, stops, strict=True)]
+        shape = shapes.get(recording.subject, FACE_POINTS)
+        tasks += [Task(recording, *bounds, shape) for bounds in zip(starts, stops, strict=True)]
     return tasks
 
 
-def run_task(task: Task, options: Options, folder: Path) -> Part:
+def run_task(task: Task, options: Options, raw: Path, folder: Path) -> Part:
+    _require_in_reach(folder)
     part = Part(folder / uuid.uuid4().hex)
     row = np.zeros((), part_dtype(options.crop))
-    frames = islice(enumerate(_frames_of(task.recording)), task.start, task.stop)
+    frames = islice(enumerate(frames_of(task.recording)), task.start, task.stop)
     with part.path.open("wb") as rows:
-        for result in make_strips(frames, options):
+        for result in make_strips(frames, options, task.face_points):
             if isinstance(result, Skipped):
                 part.skipped.append(result)
                 continue
@@ -71,12 +78,18 @@ def run_task(task: Task, options: Options, folder: Path) -> Part:
             rows.write(row.data)
             part.names.append(result.name)
             part.intrinsics.add(result.camera.source)
+    _require_in_reach(raw)  # Else its frames would pass for missing ones, and stay left out.
     if part.names:
         part.attributes = dict(task.recording.describe())
     return part
 
 
-def _frames_of(recording: Recording) -> Iterator[Frame | Skipped]:
+def _require_in_reach(path: Path) -> None:
+    if not path.exists():
+        raise GazeError(f"{platform.node()} cannot see {path}. Every worker needs it at that path.")
+
+
+def frames_of(recording: Recording) -> Iterator[Frame | Skipped]:
     """A damaged archive or annotation file costs the rest of its recording, not the whole run."""
     done = 0
     try:
@@ -99,3 +112,4 @@ def _fill(row: np.ndarray, strip: Strip) -> None:
     row["landmarks"] = np.nan if strip.landmarks is None else strip.landmarks
     row["fit_error"] = strip.fit_error
     row["flags"] = strip.flags
+    row["orientation"] = strip.orientation

@@ -19,6 +19,8 @@ OUTPUT_NAMES = {
     "folder": None,
 }
 """Each kind is a module here with a `read` function. None takes the raw folder's name."""
+POSES_ONLY = ("mpiigaze", "eyediap")
+"""They ship head poses, but not the landmarks that those came from."""
 
 
 def reader_for(kind: str) -> Reader:

@@ -101,6 +101,7 @@ def _frames(subject: str, source: Entry) -> Iterator[Frame | Skipped]:
                 np.array([-10 * x, -10 * y, 0]),
                 follows=True,
                 flags=NO_FLAGS if x * side_x + y * side_y > 0 else Flag.IMPLAUSIBLE_TARGET,
+                orientation=int(orientation),
             )
         except UnusableFrame as problem:
             yield Skipped(f"{subject}/{path}", problem.reason, problem.detail)

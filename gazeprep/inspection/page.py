@@ -1,0 +1,97 @@
+"""A report as one self-contained HTML page."""
+
+import base64
+import heapq
+import io
+from collections import Counter
+from itertools import islice
+from pathlib import Path
+
+import cv2
+import jinja2
+import numpy as np
+import simplejpeg
+from matplotlib.figure import Figure
+
+from ..angles import to_direction
+from ..files import atomic
+from ..pipeline.summary import read_skipped
+from ..strip_file import StripFile
+from ..strip_format import skipped_path
+from .report import Report
+from .sample import Sample, spread
+
+GAZE_COLOUR, HEAD_COLOUR = (255, 214, 0), (0, 200, 255)
+_STRIPS, _WORST, _SKIPPED = 48, 12, 500
+
+
+def write_page(path: Path, report: Report, strips: StripFile, sample: Sample) -> None:
+    lost: Counter[str] = Counter()
+    for entry in read_skipped(skipped_path(strips.path)):
+        lost[entry["subject"]] += entry["frames"]
+    shown = Sample(strips, [sample.rows[at] for at in spread(len(sample.rows), _STRIPS)])
+    worst = _worst_fits(strips)
+    templates = jinja2.Environment(loader=jinja2.PackageLoader(__package__, "."), autoescape=True)
+    page = templates.get_template("page.html").render(
+        report=report,
+        density=_density(np.degrees(strips.labels())),
+        strips=_cards(shown),
+        worst=_cards(Sample(strips, worst)),
+        fit_errors=worst,
+        yields={name: (strips.counts.get(name, 0), lost[name]) for name in strips.counts | lost},
+        skipped=list(islice(read_skipped(skipped_path(strips.path)), _SKIPPED)),
+    )
+    with atomic(path) as temporary:
+        temporary.write_text(page, "utf-8", "backslashreplace")
+
+
+def with_arrows(strip: np.ndarray, labels: np.ndarray) -> np.ndarray:
+    """Gaze from each eye, and head pose from between them."""
+    height, width, _ = strip.shape
+    drawn = strip.copy()
+    arrows = [(0.24, labels[:2], GAZE_COLOUR), (0.76, labels[:2], GAZE_COLOUR)]
+    for across, angles, colour in [*arrows, (0.5, labels[2:], HEAD_COLOUR)]:
+        if np.isfinite(angles).all():
+            start = np.array([across * width, height / 2])
+            ends = np.rint([start, start + 0.3 * width * to_direction(angles)[:2]]).astype(int)
+            cv2.arrowedLine(drawn, ends[0], ends[1], colour, 2, cv2.LINE_AA, tipLength=0.25)
+    return drawn
+
+
+def _cards(sample: Sample) -> list[dict]:
+    return [
+        {
+            "place": place,
+            "degrees": np.degrees(labels).tolist(),
+            "image": _embedded(simplejpeg.encode_jpeg(with_arrows(pixels, labels), 92), "jpeg"),
+        }
+        for place, pixels, labels in zip(sample.rows, sample.pixels, sample.labels, strict=True)
+    ]
+
+
+def _worst_fits(strips: StripFile) -> dict[tuple[str, int], float]:
+    candidates = []
+    for subject in strips.subjects if strips.has_column("fit_error") else ():
+        errors = np.nan_to_num(strips.column("fit_error", subject)[: strips.counts[subject]])
+        candidates += [(errors[row], subject, int(row)) for row in np.argsort(errors)[-_WORST:]]
+    return {(s, row): float(error) for error, s, row in heapq.nlargest(_WORST, candidates) if error}
+
+
+def _density(degrees: np.ndarray) -> str:
+    figure = Figure((9, 4.2), layout="constrained")
+    reach = np.abs(degrees[np.isfinite(degrees)]).max(initial=30)
+    for axes, name, pairs in zip(
+        figure.subplots(1, 2), ("Gaze", "Head"), np.hsplit(degrees, 2), strict=True
+    ):
+        pitch, yaw = pairs[np.isfinite(pairs).all(1)].T
+        bins = int(np.clip(len(yaw) ** 0.5, 15, 80))
+        axes.hist2d(yaw, pitch, bins, [(-reach, reach)] * 2, cmin=1)
+        axes.set(title=name, xlabel="yaw (+ is image left)", ylabel="pitch (+ is up)", aspect=1)
+        axes.invert_xaxis()
+    image = io.BytesIO()
+    figure.savefig(image, format="png")
+    return _embedded(image.getvalue(), "png")
+
+
+def _embedded(image: bytes, kind: str) -> str:
+    return f"data:image/{kind};base64,{base64.b64encode(image).decode()}"

@@ -1,0 +1,72 @@
+"""The whole of `gaze inspect`."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from ..errors import GazeError
+from ..files import AnyPath, refuse_existing
+from ..pipeline.summary import count_flags, tally
+from ..strip_file import StripFile
+from ..strip_format import skipped_path
+from .checks import Check, run_checks
+from .sample import Sample
+
+LABELS = ("gaze pitch", "gaze yaw", "head pitch", "head yaw")
+
+
+@dataclass(frozen=True)
+class Range:
+    """Degrees."""
+
+    least: float
+    mean: float
+    most: float
+    deviation: float
+
+
+@dataclass(frozen=True)
+class Report:
+    file: Path
+    strips: int
+    subjects: dict[str, int]
+    provenance: dict[str, str]
+    ranges: dict[str, Range]
+    without_gaze: int
+    flagged: dict[str, int]
+    skipped: dict[str, int]
+    checks: list[Check]
+
+    @property
+    def failures(self) -> list[str]:
+        return [check.name for check in self.checks if check.verdict == "FAILED"]
+
+
+def inspect(file: AnyPath, html: AnyPath | None = None, overwrite: bool = False) -> Report:
+    """What a strip file holds, and the verdict of each check. `html` also gets it as one page."""
+    strips = StripFile(file)
+    if html is not None:
+        if Path(html).suffix.lower() not in (".html", ".htm"):
+            raise GazeError(f"--html {html} should end in .html.")
+        refuse_existing(Path(html), overwrite, "--html")
+    sample, degrees = Sample.spread_over(strips), np.degrees(strips.labels(), dtype=float)
+    known = {
+        name: angles[np.isfinite(angles)] for name, angles in zip(LABELS, degrees.T, strict=True)
+    }
+    report = Report(
+        strips.path,
+        len(strips),
+        strips.counts,
+        {name: str(value) for name, value in strips.attributes.items() if name != "job"},
+        {name: Range(a.min(), a.mean(), a.max(), a.std()) for name, a in known.items() if len(a)},
+        len(strips) - len(known["gaze yaw"]),
+        count_flags(strips.column("flags")) if strips.has_column("flags") else {},
+        tally(skipped_path(strips.path))[0],
+        run_checks(strips, sample),
+    )
+    if html is not None:
+        from .page import write_page
+
+        write_page(Path(html), report, strips, sample)
+    return report

@@ -1,0 +1,163 @@
+"""Compiling, half precision and CUDA leave the mathematics alone. Only `gpu` tests need a GPU."""
+
+import numpy as np
+import pytest
+import torch
+from safetensors.torch import load_file
+from torch._subclasses.fake_tensor import FakeTensorMode
+
+import cudaghr
+from cudaghr import Options, Pace
+from cudaghr.hardware import Hardware, can_compile, supports
+from cudaghr.methods.cudaghr import CudaGhr
+from cudaghr.methods.estimator import EstimatorLesson
+from cudaghr.model_file import Bundle
+from cudaghr.networks.perceptual import random_features
+from cudaghr.presets import recipe_for
+from cudaghr.training import stepper
+from cudaghr.training.runtime import Runtime
+from cudaghr.training.strips import LabelledStrips, Strips
+from gazeprep import StripFile
+
+CPU, GPU = torch.device("cpu"), torch.device("cuda", 0)
+EVERY_LOSS = {"consistency_from": 0, "consistency_rise": 0}
+gpu = pytest.mark.gpu
+
+
+@pytest.fixture
+def lesson(domains, tiny_run):
+    def make(runtime, method="cudaghr"):
+        recipe, bundle = recipe_for("tiny", EVERY_LOSS), Bundle.read(tiny_run)
+        source = LabelledStrips(StripFile(domains[0]), ["r000", "r001"])
+        if method == "estimator":
+            return EstimatorLesson(recipe.task, bundle, source, source, runtime)
+        target = Strips(StripFile(domains[1]), ["r000"])
+        return CudaGhr(recipe, bundle, random_features(), source, target, runtime)
+
+    return make
+
+
+def take_step(lesson, hardware):
+    """The losses, and each learner's gradient as one vector."""
+    gradients = {}
+
+    def update(name, loss):
+        parameters = list(lesson.learners[name].network.parameters())
+        loss.backward()
+        gradients[name] = torch.cat([p.grad.flatten() for p in parameters]).cpu()
+
+    batch = {name: torch.from_numpy(a).to(hardware.device) for name, a in lesson.batch(0).items()}
+    with hardware.working(repeats=False):
+        losses = lesson.step(batch, lesson.mode(0, logged=True), update)
+    return {name: loss.item() for name, loss in losses.items()}, gradients
+
+
+@pytest.mark.parametrize(
+    ("hardware", "tolerance"),
+    [
+        pytest.param(Hardware(CPU, compiles=True), 2e-3, id="compiled"),
+        pytest.param(Hardware(CPU, "bf16"), 0.25, id="bf16"),
+        pytest.param(Hardware(GPU), 2e-3, id="cuda", marks=gpu),
+        pytest.param(Hardware(GPU, compiles=True), 2e-3, id="cuda-compiled", marks=gpu),
+        pytest.param(Hardware(GPU, "bf16"), 0.25, id="cuda-bf16", marks=gpu),
+    ],
+)
+def test_a_step_equals_the_eager_fp32_one(lesson, hardware, tolerance):
+    if not supports(hardware.device, hardware.precision):
+        pytest.skip(f"this {hardware.device.type} has no {hardware.precision}")
+    if hardware.compiles and not can_compile(hardware.device):
+        pytest.skip("needs a C++ compiler")
+    expected_losses, expected = take_step(lesson(Runtime(Hardware(CPU))), Hardware(CPU))
+    losses, gradients = take_step(lesson(Runtime(hardware)), hardware)
+    assert losses == pytest.approx(expected_losses, rel=tolerance / 10)
+    for name, gradient in gradients.items():
+        assert (gradient - expected[name]).norm() < tolerance * expected[name].norm()
+
+
+@pytest.mark.parametrize(("method", "phases"), [("cudaghr", 6), ("estimator", 1)])
+def test_each_phase_that_a_gpu_compiles_is_one_graph(lesson, method, phases):
+    graphs = []
+
+    def count(graph, inputs):
+        graphs.append(graph)
+        return graph.forward
+
+    class Tracing(Runtime):
+        def fast(self, function):
+            return torch.compile(super().fast(function), backend=count, dynamic=False)
+
+    torch._dynamo.reset()
+    take_step(lesson(Tracing(Hardware(CPU)), method), Hardware(CPU))
+    assert len(graphs) == phases
+
+
+@pytest.mark.parametrize("method", ["cudaghr", "estimator"])
+def test_a_step_mixes_no_devices_and_reads_no_value(lesson, method):
+    """A fake tensor has a device but no data, so either mistake raises."""
+    made = lesson(Runtime(Hardware(CPU)), method)
+    modules = [value for value in vars(made).values() if isinstance(value, torch.nn.Module)]
+    updated = []
+    with FakeTensorMode() as mode, torch.no_grad():
+
+        def fake(tensor):
+            return torch.empty_strided(
+                tensor.shape, tensor.stride(), dtype=tensor.dtype, device=GPU
+            )
+
+        for module in (inner for outer in modules for inner in outer.modules()):
+            for tensors in (module._parameters, module._buffers):
+                tensors.update({name: fake(t) for name, t in tensors.items() if t is not None})
+        mode.allow_non_fake_inputs = True
+        batch = {name: fake(torch.from_numpy(array)) for name, array in made.batch(0).items()}
+        made.step(batch, made.mode(0, True), lambda name, loss: updated.append((name, loss.device)))
+    assert updated == [(name, GPU) for name in made.learners]
+
+
+def test_training_needs_no_compiler(gaze, domains, tiny_run):
+    files = ("--source", domains[0], "--target", domains[1], "--task-net", tiny_run)
+    assert '"compile": false' in gaze("train", *files, "--dry-run", CXX="absent")
+    gaze("train", *files, "--compile", fails="--no-compile", CXX="absent")
+    gaze("train", *files, "--preset", "tiny", "--steps", 1, CXX="absent")
+
+
+@pytest.fixture
+def losses_of(domains, tiny_run, tmp_path):
+    def run(name, steps, precision="fp32"):
+        options = Options("cuda", precision, pace=Pace(log_every=1))
+        settings = {"preset": "tiny", "task_net": tiny_run, "config": EVERY_LOSS}
+        return cudaghr.train(
+            *domains, tmp_path / name, steps=steps, options=options, **settings
+        ).last
+
+    return run
+
+
+@gpu
+def test_cuda_graphs_and_resuming_follow_plain_steps(losses_of, monkeypatch, tmp_path):
+    losses_of("graphs", 12)
+    graphs = losses_of("graphs", 20)
+    monkeypatch.setattr(stepper, "_STEPS_BEFORE_CAPTURE", 99)
+    plain = losses_of("plain", 20)
+    assert graphs | {"seconds": 0} == pytest.approx(plain | {"seconds": 0}, rel=0.02)
+    first, second = (
+        load_file(tmp_path / n / "checkpoint.safetensors") for n in ("graphs", "plain")
+    )
+    torch.testing.assert_close(first["state.readings.source"], second["state.readings.source"])
+
+
+@gpu
+def test_fp16_learns_as_fp32_does(losses_of):
+    half, full = (losses_of(name, 80, name)["reconstruction"] for name in ("fp16", "fp32"))
+    assert half == pytest.approx(full, rel=0.2)
+
+
+@gpu
+@pytest.mark.parametrize("count", [1, 3, 300])
+def test_a_gpu_estimates_and_redirects_as_a_cpu_does(tiny_run, domains, count):
+    pixels = np.resize(StripFile(domains[1]).pixels(), (count, 64, 256, 3))
+    gazes = np.random.default_rng(0).uniform(-0.4, 0.4, (count, 2))
+    on_cpu, on_gpu = (cudaghr.load(tiny_run, "fp32", device) for device in ("cpu", "cuda"))
+    expected = on_cpu.redirect(pixels, gazes).astype(int)
+    for _ in range(5):
+        np.testing.assert_allclose(on_gpu.estimate(pixels), on_cpu.estimate(pixels), atol=1e-3)
+        assert np.abs(on_gpu.redirect(pixels, gazes) - expected).max() <= 1

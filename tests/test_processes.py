@@ -1,0 +1,61 @@
+"""Training under torchrun, on CPUs."""
+
+import json
+import subprocess
+import sys
+
+import pytest
+import torch
+from safetensors.torch import load_file
+
+# A batch of 5 gives the processes uneven shares.
+SETTINGS = {"batch_size": 5, "consistency_from": 0, "consistency_rise": 0}
+SETTINGS |= {"judge": {"batch_size": 5}}
+
+
+@pytest.fixture
+def run(domains, tiny_run, tmp_path):
+    (tmp_path / "settings.json").write_text(json.dumps(SETTINGS))
+    commands = {
+        "cudaghr": ["train", "--target", domains[1], "--task-net", tiny_run],
+        "judge": ["train-estimator", "--judge"],
+    }
+
+    def launch(method, name, processes, steps):
+        launcher = ["-m", "torch.distributed.run", "--nproc-per-node", processes]
+        launcher += ["--rdzv-backend", "c10d", "--rdzv-endpoint", "127.0.0.1:0"]
+        launcher += ["--local-addr", "127.0.0.1"]
+        line = [sys.executable, *launcher * (processes > 1), "-m", "gaze_cli", *commands[method]]
+        line += ["--source", domains[0], "--preset", "tiny", "--config", "settings.json"]
+        line += ["--device", "cpu", "--steps", steps, "-o", name, "--json"]
+        done = subprocess.run(list(map(str, line)), cwd=tmp_path, capture_output=True, text=True)
+        assert not done.returncode, done.stderr
+        return json.loads(done.stdout)["last"], load_file(
+            tmp_path / name / "checkpoint.safetensors"
+        )
+
+    return launch
+
+
+def assert_same_update(first, second, tolerance):
+    (losses, state), (other_losses, other) = first, second
+    assert losses | {"seconds": 0} == pytest.approx(other_losses | {"seconds": 0}, rel=tolerance)
+    # Adam's first moment is the gradient. A weight moves by the full rate even on rounding noise.
+    moments = [name for name in state if name.endswith(".exp_avg")]
+    for learner in {name.split(".")[1] for name in moments}:
+        names = [name for name in moments if name.startswith(f"adam.{learner}.")]
+        a, b = (
+            torch.cat([tensors[name].flatten() for name in names]) for tensors in (state, other)
+        )
+        assert (a - b).norm() < tolerance * a.norm()
+
+
+@pytest.mark.parametrize("method", ["cudaghr", "judge"])
+def test_two_processes_make_the_update_of_one(run, method):
+    assert_same_update(run(method, "one", 1, 1), run(method, "two", 2, 1), 1e-3)
+
+
+def test_a_run_resumes_on_another_number_of_processes(run):
+    for processes, steps in [(1, 1), (2, 3)]:
+        run("cudaghr", "mixed", processes, steps)
+    assert_same_update(run("cudaghr", "one", 1, 4), run("cudaghr", "mixed", 1, 4), 0.03)
