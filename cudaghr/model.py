@@ -16,7 +16,7 @@ from gazeprep.machine import keep_freed_memory
 from .hardware import Hardware, is_large
 from .images import to_images, to_pixels
 from .model_file import Bundle
-from .networks.layers import frozen
+from .networks.layers import channels_last, frozen
 
 _SHAPE = (STRIP.height, STRIP.width, 3)
 _MAX_ANGLE = np.pi / 2
@@ -42,8 +42,8 @@ class Model:
         self._estimator = frozen(bundle.estimator, hardware.device, hardware.dtype)
         if bundle.card.networks:
             self._redirector = frozen(bundle.redirector, hardware.device, hardware.dtype)
-            with torch.no_grad(), hardware.working(repeats=False), hardware.autocast():
-                self._redirector.generator.fixed_start = self._redirector.generator.start()
+            start = bundle.redirector.generator.start().detach()
+            self._redirector.generator.fixed_start = channels_last(start.to(hardware.device))
 
     def estimate(self, pixels: ArrayLike, equalized: bool = False) -> tuple[np.ndarray, np.ndarray]:
         """Gaze and head pose, each (N, 2). Say so if the strips are `equalized` already."""

@@ -14,24 +14,52 @@ from cudaghr.methods.estimator import EstimatorLesson
 from cudaghr.model_file import Bundle
 from cudaghr.networks.perceptual import random_features
 from cudaghr.presets import recipe_for
+from cudaghr.scoring import errors, redirection_errors
 from cudaghr.training import stepper
 from cudaghr.training.runtime import Runtime
 from cudaghr.training.strips import LabelledStrips, Strips
-from gazeprep import StripFile
+from gazeprep import StripFile, split
+from gazeprep.synth.datasets import render_strips
+from gazeprep.synth.scene import DAYLIGHT
 
 CPU, GPU = torch.device("cpu"), torch.device("cuda", 0)
 EVERY_LOSS = {"consistency_from": 0, "consistency_rise": 0}
 gpu = pytest.mark.gpu
 
 
+@pytest.fixture(scope="module")
+def trained(tmp_path_factory):
+    """Briefly, but for real: untrained networks blow rounding up until no gradient repeats."""
+    folder = tmp_path_factory.mktemp("trained")
+    strips = folder / "strips.h5"
+    render_strips(strips, DAYLIGHT, people=10, frames=40, seed=0, workers=1)
+    split(strips, seen=9)
+    settings = {
+        "config": {"schedule": {"steps": 300}},
+        "task_steps": 300,
+        "options": Options("cpu"),
+    }
+    return strips, cudaghr.train(strips, strips, folder / "run", preset="tiny", **settings).folder
+
+
+def test_a_short_run_learns_to_redirect(trained):
+    strips, model = StripFile(trained[0]), cudaghr.load(trained[1])
+    pixels, wanted = strips.pixels("r009"), strips.labels("r000")
+    before, after = (
+        errors(*model.estimate(pixels), wanted),
+        redirection_errors(model, model, pixels, wanted),
+    )
+    assert after.gaze < before.gaze / 2 and after.head < before.head / 2
+
+
 @pytest.fixture
-def lesson(domains, tiny_run):
+def lesson(trained):
     def make(runtime, method="cudaghr"):
-        recipe, bundle = recipe_for("tiny", EVERY_LOSS), Bundle.read(tiny_run)
-        source = LabelledStrips(StripFile(domains[0]), ["r000", "r001"])
+        recipe, bundle = recipe_for("tiny", EVERY_LOSS), Bundle.read(trained[1])
+        source = LabelledStrips(StripFile(trained[0]), ["r000", "r001"])
         if method == "estimator":
             return EstimatorLesson(recipe.task, bundle, source, source, runtime)
-        target = Strips(StripFile(domains[1]), ["r000"])
+        target = Strips(source.file, ["r002"])
         return CudaGhr(recipe, bundle, random_features(), source, target, runtime)
 
     return make
@@ -56,13 +84,14 @@ def take_step(lesson, hardware):
     ("hardware", "tolerance"),
     [
         pytest.param(Hardware(CPU, compiles=True), 2e-3, id="compiled"),
-        pytest.param(Hardware(CPU, "bf16"), 0.25, id="bf16"),
+        pytest.param(Hardware(CPU, "bf16"), 0.14, id="bf16"),
         pytest.param(Hardware(GPU), 2e-3, id="cuda", marks=gpu),
         pytest.param(Hardware(GPU, compiles=True), 2e-3, id="cuda-compiled", marks=gpu),
-        pytest.param(Hardware(GPU, "bf16"), 0.25, id="cuda-bf16", marks=gpu),
+        pytest.param(Hardware(GPU, "bf16"), 0.14, id="cuda-bf16", marks=gpu),
     ],
 )
 def test_a_step_equals_the_eager_fp32_one(lesson, hardware, tolerance):
+    """A relative error of 0.14 is a cosine of 0.99."""
     if not supports(hardware.device, hardware.precision):
         pytest.skip(f"this {hardware.device.type} has no {hardware.precision}")
     if hardware.compiles and not can_compile(hardware.device):

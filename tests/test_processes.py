@@ -55,7 +55,9 @@ def test_two_processes_make_the_update_of_one(run, method):
     assert_same_update(run(method, "one", 1, 1), run(method, "two", 2, 1), 1e-3)
 
 
-def test_a_run_resumes_on_another_number_of_processes(run):
+def test_a_run_resumes_on_another_number_of_processes(run, tmp_path):
+    # An untrained task network would blow rounding up from step to step.
+    (tmp_path / "settings.json").write_text(json.dumps({"batch_size": 5}))
     for processes, steps in [(1, 1), (2, 3)]:
         run("cudaghr", "mixed", processes, steps)
     assert_same_update(run("cudaghr", "one", 1, 4), run("cudaghr", "mixed", 1, 4), 0.03)

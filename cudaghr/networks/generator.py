@@ -61,8 +61,12 @@ class Generator(nn.Module):
         """`start()`, once the weights no longer change."""
 
     def start(self) -> Tensor:
-        """The first convolution sees the same constant for every image."""
-        return self.coarse.conv(self.constant)
+        """The first convolution sees the same constant for every image.
+
+        They would all share its rounding error too, so it keeps full precision.
+        """
+        with torch.autocast(self.constant.device.type, enabled=False):
+            return self.coarse.conv(self.constant)
 
     def forward(self, codes: Tensor, heads: Tensor, which: Tensor | None = None) -> Tensor:
         """Image i has `heads[i]` and `codes[which[i]]`. Images with one code share its volume."""

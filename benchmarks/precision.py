@@ -1,0 +1,91 @@
+"""Whether bf16 trains as fp32 does, on the files that `gaze demo` leaves.
+
+python -m benchmarks.precision DEMO_FOLDER [--seeds 3]
+"""
+
+import argparse
+import tempfile
+from pathlib import Path
+
+import numpy as np
+import torch
+
+import cudaghr
+from cudaghr.hardware import Hardware, pick_device
+from cudaghr.methods.cudaghr import CudaGhr
+from cudaghr.model_file import Bundle
+from cudaghr.networks.perceptual import random_features
+from cudaghr.presets import recipe_for
+from cudaghr.scoring import redirection_errors
+from cudaghr.training.runtime import Runtime
+from cudaghr.training.strips import LabelledStrips, Strips
+from gazeprep import StripFile, load_split, source_split
+
+BATCHES = 100
+
+
+def gradients(model: Path, source: Path, target: Path, precision: str, step: int) -> dict:
+    """Of each network, for the batch of one step, with all five losses."""
+    hardware = Hardware(pick_device(None), precision)
+    recipe = recipe_for("tiny", {"consistency_from": 0, "consistency_rise": 0})
+    labelled, unlabelled = StripFile(source), StripFile(target)
+    lesson = CudaGhr(
+        recipe,
+        Bundle.read(model),
+        random_features(),
+        LabelledStrips(labelled, source_split(labelled).train),
+        Strips(unlabelled, load_split(unlabelled).seen),
+        Runtime(hardware),
+    )
+    batch = {k: torch.from_numpy(a).to(hardware.device) for k, a in lesson.batch(step).items()}
+    with hardware.working(repeats=False):
+        lesson.step(batch, lesson.mode(step, logged=True), lambda name, loss: loss.backward())
+    return {
+        name: torch.cat([parameter.grad.flatten() for parameter in network.parameters()])
+        for learner in lesson.learners.values()
+        for name, network in learner.network.named_children()
+    }
+
+
+def print_cosines(model: Path, source: Path, target: Path) -> None:
+    full, half = (
+        [gradients(model, source, target, precision, step) for step in range(BATCHES)]
+        for precision in ("fp32", "bf16")
+    )
+    for name in full[0]:
+        a, b = (torch.stack([batch[name] for batch in run]).double() for run in (full, half))
+        each, pooled = (
+            torch.cosine_similarity(a, b),
+            torch.cosine_similarity(a.flatten(), b.flatten(), 0),
+        )
+        print(
+            f"gradient cosine, {name}: pooled {pooled:.4f}, mean {each.mean():.4f}, least {each.min():.4f}"
+        )
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("demo", type=Path)
+    parser.add_argument("--seeds", type=int, default=3)
+    arguments = parser.parse_args()
+    model, judge = arguments.demo / "runs/cudaghr", cudaghr.load(arguments.demo / "runs/judge")
+    source, target = (arguments.demo / f"data/{name}.h5" for name in ("GazeCapture", "MPIIGaze"))
+    print_cosines(model, source, target)
+    pixels = StripFile(target).pixels(load_split(StripFile(target)).unseen)
+    wanted = np.random.default_rng(0).choice(StripFile(source).labels(), len(pixels))
+    for precision in ("fp32", "bf16"):
+        for seed in range(arguments.seeds):
+            with tempfile.TemporaryDirectory() as run:
+                options = cudaghr.Options(precision=precision, pace=cudaghr.Pace(progress=False))
+                cudaghr.train(
+                    source, target, run, preset="tiny", task_net=model, seed=seed, options=options
+                )
+                errors = redirection_errors(cudaghr.load(run), judge, pixels, wanted)
+            print(
+                f"{precision}, seed {seed}: gaze {errors.gaze:.2f}, head {errors.head:.2f}",
+                flush=True,
+            )
+
+
+if __name__ == "__main__":
+    main()
