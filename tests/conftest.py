@@ -4,9 +4,12 @@ import subprocess
 import sys
 from pathlib import Path
 
+import h5py
+import numpy as np
 import pytest
 
 from gazeprep import preprocess, split
+from gazeprep.strip_format import skipped_path
 from gazeprep.synth.datasets import render_strips, synthesize
 from gazeprep.synth.scene import DAYLIGHT, DIM_ROOM
 
@@ -16,6 +19,15 @@ ROOT = Path(__file__).parents[1]
 def unavailable(reason):
     """CI has everything, so there a missing input is a failure."""
     (pytest.fail if os.environ.get("CI") else pytest.skip)(reason)
+
+
+def assert_same_strips(first, second):
+    with h5py.File(first) as a, h5py.File(second) as b:
+        assert list(a) == list(b)
+        for subject, group in a.items():
+            for name, column in group.items():
+                np.testing.assert_array_equal(column[:], b[subject][name][:], f"{subject}/{name}")
+    assert skipped_path(first).read_text() == skipped_path(second).read_text()
 
 
 @pytest.fixture(scope="session")

@@ -75,8 +75,8 @@ class CudaGhr(Lesson[Mode]):
         self._fast_draw = runtime.learning(self._redirector, self._draw)
         self._fast_critics_loss = runtime.learning(self._critics, self._critics_loss)
         self._fast_fooling = runtime.fast(self._fooling)
-        self._fast_perceptual = runtime.fast(self._perceptual)
-        self._fast_consistency = runtime.fast(self._consistency)
+        self._fast_perceptual = runtime.frozen_loss(self._perceptual, self._perceptual)
+        self._fast_misreading = runtime.frozen_loss(self._misreading, self._task)
 
     def batch(self, step: int) -> dict[str, np.ndarray]:
         share, batch = self._runtime.processes.share(self.batch_size), {}
@@ -112,7 +112,7 @@ class CudaGhr(Lesson[Mode]):
                 losses["perceptual"] = len(DOMAINS) * self._fast_perceptual(rebuilt, real)
         if "consistency" in mode.measured:
             with torch.set_grad_enabled("consistency" in mode.trained):
-                losses["consistency"] = self._fast_consistency(drawn, readings)
+                losses["consistency"] = self._consistency(drawn, readings)
         self._critics.requires_grad_(False)
         losses["adversarial"], losses["feature"] = self._fast_fooling(rebuilt, codes)
         self._critics.requires_grad_(True)
@@ -170,7 +170,10 @@ class CudaGhr(Lesson[Mode]):
         new_gaze = torch.cat([source[:, :2], target[:, 2:]], 1)
         new_head = torch.cat([target[:, :2], source[:, 2:]], 1)
         wanted = torch.cat([readings, new_gaze, new_head])
-        return label_errors(self._task(drawn), wanted).sum() / len(source)
+        return len(wanted) / len(source) * self._fast_misreading(drawn, wanted)
+
+    def _misreading(self, drawn: Tensor, wanted: Tensor) -> Tensor:
+        return label_errors(self._task(drawn), wanted).sum(1).mean()
 
     @torch.no_grad()
     def picture(self) -> np.ndarray:

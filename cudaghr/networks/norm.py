@@ -16,6 +16,8 @@ EPSILON = 1e-5
 LEAK = 0.01
 LINEAR = 1.0
 """The slope of no activation."""
+_LARGE_IMAGE = 2**15
+"""Values. Below this, a call for each image costs more than it saves."""
 
 
 def instance_norm(
@@ -36,9 +38,11 @@ def instance_norm(
         scale = at_least_fp32(features.new_ones(channels))
         shift = torch.zeros_like(scale)
     scale, shift = (terms.expand(count, channels).contiguous() for terms in (scale, shift))
+    if features.is_cpu and not torch.is_grad_enabled() and features[0].numel() >= _LARGE_IMAGE:
+        return _image_by_image(_leaky(features, before), scale, shift, residual, after)
     added = None if residual is None else _rows(residual)
     rows = _InstanceNorm.apply(_rows(features), scale, shift, added, before, after)
-    return rows.unflatten(1, space).movedim(-1, 1)
+    return rows.unflatten(1, space[:-1]).movedim(-1, 1)
 
 
 class InstanceNorm(nn.Module):
@@ -53,9 +57,33 @@ class InstanceNorm(nn.Module):
         return instance_norm(features, self.weight, self.bias, after=after, residual=residual)
 
 
+def _image_by_image(
+    features: Tensor, scale: Tensor, shift: Tensor, residual: Tensor | None, after: float
+) -> Tensor:
+    """On one image, PyTorch's batch norm is this norm, and as fast as a compiled kernel."""
+    outputs = torch.empty_like(features)
+    for index, image in enumerate(features.split(1)):
+        output = outputs[index : index + 1]
+        terms = scale[index], shift[index]
+        moments = {"save_mean": scale.new_empty(0), "save_invstd": scale.new_empty(0)}
+        torch.ops.aten.native_batch_norm.out(
+            image, *terms, None, None, True, 0, EPSILON, out=output, **moments
+        )
+        if residual is not None:
+            output += residual[index]
+        if after != LINEAR:
+            F.leaky_relu_(output, after)
+    return outputs
+
+
 def _rows(features: Tensor) -> Tensor:
-    """(N, positions, C), which is how channels-last features lie in memory already."""
-    return features.movedim(1, -1).flatten(1, -2).contiguous()
+    """(N, rows, columns, C), which is how channels-last features lie in memory already."""
+    return features.movedim(1, -1).flatten(1, -3).contiguous()
+
+
+def _total(values: Tensor) -> Tensor:
+    """Row by row, so that a kernel which walks a few channels at a time stays in the cache."""
+    return values.sum(2, keepdim=True).sum(1, keepdim=True)
 
 
 def _leaky(values: Tensor, slope: float) -> Tensor:
@@ -74,13 +102,13 @@ def _forward(
 ) -> tuple[Tensor, Tensor, Tensor]:
     values = _leaky(at_least_fp32(rows), before)
     # Moments about each channel's first value take one pass, and do not cancel as raw ones can.
-    first = values[:, :1]
+    first, positions = values[:, :1, :1], rows.shape[1] * rows.shape[2]
     values = values - first
-    mean = values.mean(1, keepdim=True)
-    variance = (values * values).mean(1, keepdim=True) - mean * mean
+    mean = _total(values) / positions
+    variance = _total(values * values) / positions - mean * mean
     inverse = (variance.clamp_min(0) + EPSILON).rsqrt()
-    gain = inverse * scale[:, None]
-    outputs = values.mul_(gain).add_(shift[:, None] - mean * gain)
+    gain = inverse * scale[:, None, None]
+    outputs = values.mul_(gain).add_(shift[:, None, None] - mean * gain)
     if added is not None:
         outputs += added
     return _leaky(outputs, after).to(rows.dtype), mean + first, inverse
@@ -96,17 +124,17 @@ def _backward(
     inverse: Tensor,
     before: float,
     after: float,
-    has_residual: bool,
-) -> tuple[Tensor, Tensor, Tensor, Tensor | None]:
-    passed = _leaky_gradient(gradient, outputs, after)
-    inner = at_least_fp32(passed)
+) -> tuple[Tensor, Tensor, Tensor]:
+    inner = at_least_fp32(_leaky_gradient(gradient, outputs, after))
     centred = _leaky(at_least_fp32(rows), before) - mean
-    to_shift = inner.sum(1, keepdim=True)
-    to_scale = (inner * centred).sum(1, keepdim=True) * inverse
-    positions = rows.shape[1]
+    to_shift = _total(inner)
+    to_scale = _total(inner * centred) * inverse
+    positions = rows.shape[1] * rows.shape[2]
     to_rows = centred.mul_(-to_scale * inverse / positions).add_(inner).sub_(to_shift / positions)
-    to_rows = _leaky_gradient(to_rows.mul_(inverse * scale[:, None]).to(rows.dtype), rows, before)
-    return to_rows, to_scale[:, 0], to_shift[:, 0], passed if has_residual else None
+    to_rows = _leaky_gradient(
+        to_rows.mul_(inverse * scale[:, None, None]).to(rows.dtype), rows, before
+    )
+    return to_rows, to_scale[:, 0, 0], to_shift[:, 0, 0]
 
 
 class _InstanceNorm(torch.autograd.Function):
@@ -133,5 +161,13 @@ class _InstanceNorm(torch.autograd.Function):
 
     @staticmethod
     def backward(ctx: Any, *gradients: Tensor) -> tuple[Tensor | None, ...]:
-        saved = [tensor.detach() for tensor in ctx.saved_tensors]
-        return *_backward(gradients[0].contiguous(), *saved, *ctx.options), None, None
+        rows, outputs, *others = (tensor.detach() for tensor in ctx.saved_tensors)
+        gradient, to_added, (before, after, has_residual) = (
+            gradients[0].contiguous(),
+            None,
+            ctx.options,
+        )
+        if has_residual:
+            gradient = to_added = _leaky_gradient(gradient, outputs, after)
+            after = LINEAR
+        return *_backward(gradient, rows, outputs, *others, before, after), to_added, None, None

@@ -8,11 +8,13 @@ from torch import nn
 from torch.nn.parallel import DistributedDataParallel
 
 from ..fusion import compiled
-from ..hardware import Hardware
+from ..hardware import Hardware, is_large
+from .pieces import Loss, in_pieces
 from .processes import Processes
 
 Arguments = ParamSpec("Arguments")
 Result = TypeVar("Result")
+_CPU_PIECE = 10
 
 
 @dataclass(frozen=True)
@@ -31,6 +33,12 @@ class Runtime:
         return (
             compiled(forward, dynamic=False) if hardware.compiles and hardware.is_gpu else forward
         )
+
+    def frozen_loss(self, loss: Loss, network: nn.Module) -> Loss:
+        """Like `fast`, for a loss through a network that does not learn."""
+        if self.hardware.is_gpu or not is_large(network):
+            return self.fast(loss)
+        return in_pieces(self.fast(loss), _CPU_PIECE)
 
     def learning(
         self, network: nn.Module, function: Callable[..., Result]

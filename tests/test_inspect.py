@@ -1,0 +1,87 @@
+import json
+import os
+import re
+import shutil
+import subprocess
+
+import h5py
+import numpy as np
+import pytest
+from conftest import unavailable
+
+from gazeprep import GazeError, inspect, preprocess
+from gazeprep.inspection.page import GAZE_COLOUR, with_arrows
+from gazeprep.readers import OUTPUT_NAMES
+from gazeprep.synth.datasets import render_strips
+from gazeprep.synth.scene import DAYLIGHT
+
+
+def scaled(path, tmp_path, factors):
+    copy = shutil.copy(path, tmp_path / "changed.h5")
+    with h5py.File(copy, "r+") as file:
+        for group in file.values():
+            group["labels"][:] *= factors
+    return copy
+
+
+@pytest.mark.parametrize("kind", OUTPUT_NAMES)
+def test_our_files_pass(prepared, kind):
+    report = inspect(prepared(kind))
+    assert report.strips == 24 and report.provenance["dataset"] == kind and not report.failures
+
+
+@pytest.mark.parametrize(
+    ("kind", "factors", "failures"),
+    [
+        ("gazecapture", [-1, 1, 1, 1], {"geometry", "orientation 1", "orientation 2"}),
+        ("gazecapture", [1, -1, 1, 1], {"geometry", "orientation 3", "orientation 4"}),
+        ("columbia", [1, -1, 1, -1], {"geometry", "Columbia gaze", "Columbia head"}),
+        ("mpiigaze", [57.3] * 4, {"geometry", "units"}),
+    ],
+)
+def test_wrong_labels_fail(prepared, tmp_path, kind, factors, failures):
+    assert set(inspect(scaled(prepared(kind), tmp_path, factors)).failures) == failures
+
+
+def test_a_wrong_sign_is_found_from_the_pixels_alone(tmp_path, gaze):
+    render_strips(tmp_path / "a.h5", DAYLIGHT, people=3, frames=30, seed=0, workers=1)
+    assert {
+        check["verdict"] for check in json.loads(gaze("inspect", "a.h5", "--json"))["checks"]
+    } == {"ok"}
+    gaze("inspect", scaled(tmp_path / "a.h5", tmp_path, [1, -1, 1, 1]), fails=": gaze yaw sign.")
+    gaze("inspect", scaled(tmp_path / "a.h5", tmp_path, [-1, 1, 1, 1]), fails=": gaze pitch sign.")
+
+
+def test_a_short_column_fails(prepared, tmp_path):
+    copy = scaled(prepared("mpiigaze"), tmp_path, 1)
+    with h5py.File(copy, "r+") as file:
+        file["p01/extra"] = np.zeros(3)
+    assert inspect(copy).failures == ["layout"]
+
+
+def test_positive_angles_draw_arrows_up_and_left():
+    drawn = with_arrows(np.zeros((64, 256, 3), np.uint8), np.array([0.3, 0.3, 0, 0]))
+    rows, columns = np.nonzero((drawn[:, :100] == GAZE_COLOUR).all(-1))
+    assert rows.mean() < 25 and columns.mean() < 55
+
+
+def test_a_subjects_name_stays_text_in_a_browser(raw, tmp_path):
+    browser = shutil.which("chromium") or unavailable("needs chromium")
+    names = ["<script>", "<img src=x onerror=document.title='ran'>"]
+    for name in names:
+        shutil.copytree(raw("folder") / "person1", tmp_path / "raw" / name)
+        (tmp_path / "raw" / name / "<b>.jpg").write_text("corrupt")
+    strips, page = (
+        preprocess("folder", tmp_path / "raw", tmp_path / "a.h5").output,
+        tmp_path / "a.html",
+    )
+    inspect(strips, page)
+    flags = "headless disable-gpu disable-quic no-first-run disable-background-networking"
+    flags += " disable-component-update disable-sync dump-dom" + " no-sandbox" * (os.geteuid() == 0)
+    line = [browser, *(f"--{flag}" for flag in flags.split()), f"--user-data-dir={tmp_path / 'c'}"]
+    dom = subprocess.run([*line, page.as_uri()], capture_output=True, text=True, timeout=120).stdout
+    assert "<td>&lt;script&gt;</td>" in dom and "<title>a.h5</title>" in dom
+    assert "<script" not in dom and "<b>" not in dom
+    assert set(re.findall(r'<img src="(.{5})', dom)) == {"data:"}
+    with pytest.raises(GazeError, match="already exists"):
+        inspect(strips, page)
