@@ -59,7 +59,7 @@ def print_cosines(model: Path, source: Path, target: Path) -> None:
             torch.cosine_similarity(a.flatten(), b.flatten(), 0),
         )
         print(
-            f"gradient cosine, {name}: pooled {pooled:.4f}, mean {each.mean():.4f}, least {each.min():.4f}"
+            f"cosine, {name}: pooled {pooled:.4f}, mean {each.mean():.4f}, least {each.min():.4f}"
         )
 
 

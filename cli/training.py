@@ -164,7 +164,7 @@ def demo(
         "the judge's own error": result.judge_on_real_strips,
     }
     lines = [
-        f"Errors in degrees on {len(result.unseen)} unseen people, by a judge that training never saw:",
+        f"Errors in degrees on {len(result.unseen)} unseen people, by an independent judge:",
         f"  {'':22}{'gaze':>6}{'head':>6}",
         *(f"  {name:22}{row.gaze:6.1f}{row.head:6.1f}" for name, row in rows.items()),
         f"Picture: {result.picture}",

@@ -24,7 +24,7 @@ _PARTS = {
     "latent_discriminator": "critics.latent",
     "task_net": "estimator",
 }
-_UNUSED = r"learned_input_layer\.weight|map_3d_\d\.adain\.instance_norm_2d|map_2d_\d\.adain\.instance_norm_3d"
+_UNUSED = r"learned_input_layer\.weight|map_3d.*instance_norm_2d|map_2d.*instance_norm_3d"
 _RENAMES = {
     r"^encoder_\.initial\.conv(\d)": lambda m: f"trunk.stem.{int(m[1]) - 1}",
     r"^encoder_\.block(\d)\.compo(\d)\.conv": lambda m: (

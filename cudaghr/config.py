@@ -22,11 +22,11 @@ class Schedule(Config):
     """Times `factor` after `every` steps, or a straight line to zero over the second half."""
     factor: PositiveFloat = 0.8
     every: PositiveInt = 34_480
-    restart_at: int = Field(0, ge=0)
+    restart_at: int = Field(default=0, ge=0)
     """The step at which the staircase starts again from the top. 0 is never."""
-    warm_up: int = Field(0, ge=0)
-    beta1: float = Field(0.9, ge=0, lt=1)
-    beta2: float = Field(0.999, ge=0, lt=1)
+    warm_up: int = Field(default=0, ge=0)
+    beta1: float = Field(default=0.9, ge=0, lt=1)
+    beta2: float = Field(default=0.999, ge=0, lt=1)
     weight_decay: NonNegativeFloat = 1e-4
     """Added to the gradient, as in Adam and not AdamW."""
 
@@ -58,7 +58,7 @@ class EstimatorRecipe(Config):
     batch_size: PositiveInt = 32
     augment: bool = False
     validate_every: PositiveInt = 5000
-    seed: int = Field(0, ge=0)
+    seed: int = Field(default=0, ge=0)
 
 
 class Networks(Config):
@@ -70,7 +70,7 @@ class Networks(Config):
     growth: PositiveInt = 32
     block_layers: PositiveInt = 4
     appearance: PositiveInt = 16
-    gaze_code: int = Field(8, ge=2)
+    gaze_code: int = Field(default=8, ge=2)
     constant: PositiveInt = 512
     volume_widths: Four = (256, 128, 64, 64)
     image_widths: Four = (512, 256, 64, 32)
@@ -94,13 +94,13 @@ class Recipe(Config):
     schedule: Schedule = Schedule(restart_at=160_000)
     discriminator_rate: NonNegativeFloat = 1
     """As a multiple of the generator's."""
-    consistency_from: float = Field(0, ge=0, le=1)
+    consistency_from: float = Field(default=0, ge=0, le=1)
     """The share of the run without consistency. Before it can draw, a generator learns to cheat."""
-    consistency_rise: float = Field(0, ge=0, le=1)
+    consistency_rise: float = Field(default=0, ge=0, le=1)
     """The share of the run over which that loss then reaches its weight."""
     batch_size: PositiveInt = 10
     """Strips from each domain, over all processes together."""
-    seed: int = Field(0, ge=0)
+    seed: int = Field(default=0, ge=0)
     task: EstimatorRecipe = EstimatorRecipe()
     judge: EstimatorRecipe = EstimatorRecipe(
         network=EstimatorNetwork(architecture="plain", widths=(48, 96, 192, 256), depths=(2,) * 4),

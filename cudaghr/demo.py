@@ -74,7 +74,7 @@ def demo(
         source, root / "runs/judge", judge=True, preset="tiny", config=config, options=options
     )
 
-    device = options and options.device
+    device = options.device if options else None
     model, judge = load(run.folder, device=device), load(judged.folder, device=device)
     source_file, target_file = StripFile(source), StripFile(target)
     pixels = np.repeat(target_file.pixels(unseen), _TARGETS_PER_STRIP, 0)

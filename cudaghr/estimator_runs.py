@@ -32,7 +32,7 @@ class EstimatorRun:
         prefix: Path,
         output: AnyPath | None = None,
     ) -> None:
-        """Without `output`, the folder is `prefix` and a hash, so that equal runs find each other."""
+        """Without `output`, the folder is `prefix` and a hash, which an equal run finds again."""
         paper = EstimatorNetwork()
         if recipe.imagenet and recipe.network.model_copy(update={"downscale": 1}) != paper:
             raise GazeError("Only ResNet-50 has ImageNet weights. Set imagenet = false.")

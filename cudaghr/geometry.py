@@ -26,7 +26,7 @@ def label_errors(first: Tensor, second: Tensor) -> Tensor:
 
 
 def rotation_matrices(angles: Tensor) -> Tensor:
-    """Ry(yaw) Rx(pitch). It turns (0, 0, 1) the opposite way in pitch, which released weights need."""
+    """Ry(yaw) Rx(pitch). Its pitch is opposite to a label's, as released weights need."""
     (cos_p, cos_y), (sin_p, sin_y) = angles.cos().unbind(-1), angles.sin().unbind(-1)
     entries = [
         cos_y, sin_y * sin_p, sin_y * cos_p,

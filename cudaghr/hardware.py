@@ -86,7 +86,7 @@ def pick_device(name: str | None) -> torch.device:
 
 
 def half_precision(device: torch.device) -> str:
-    """The fastest precision that the hardware has instructions for. Emulated ones are far slower."""
+    """The fastest precision that the hardware has instructions for. Emulation is far slower."""
     if device.type == "cuda":
         major, _ = torch.cuda.get_device_capability(device)
         return "bf16" if major >= 8 else "fp16" if major == 7 else "fp32"

@@ -21,7 +21,7 @@ def resized(images: Tensor, downscale: int) -> Tensor:
 
 
 def to_images(pixels: Tensor, downscale: int, dtype: torch.dtype = torch.float32) -> Tensor:
-    """From strips that are already equalized. It rounds once, to fp32, as the authors' loader does."""
+    """From equalized strips. It rounds once, to fp32, as the authors' loader does."""
     return ((resized(pixels.permute(0, 3, 1, 2).float(), downscale) - 127.5) / 127.5).to(dtype)
 
 

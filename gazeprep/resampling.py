@@ -23,4 +23,4 @@ def low_passed(image: np.ndarray, points: np.ndarray, factor: int) -> tuple[np.n
 
 def sample(image: np.ndarray, points: np.ndarray) -> np.ndarray:
     """`image` at (H, W, 2) float32 `points`: bilinear, black outside."""
-    return cv2.remap(image, points, None, cv2.INTER_LINEAR)  # type: ignore[call-overload]
+    return cv2.remap(image, points, None, cv2.INTER_LINEAR)

@@ -57,8 +57,9 @@ class StripFile:
         rows = len(pixels)
         if (pixels.shape[1:], pixels.dtype, labels.shape) != (self.shape, np.uint8, (rows, 4)):
             raise GazeError(
-                f"{self.path}: {subject} should have uint8 pixels of shape {(rows, *self.shape)} and "
-                f"labels of shape {(rows, 4)}, not {pixels.dtype} {pixels.shape} and {labels.shape}."
+                f"{self.path}: {subject} should have uint8 pixels of shape {(rows, *self.shape)} "
+                f"and labels of shape {(rows, 4)}, not {pixels.dtype} {pixels.shape} and "
+                f"{labels.shape}."
             )
         if rows:
             self.counts[subject] = rows

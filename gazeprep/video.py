@@ -25,7 +25,7 @@ def _opened(file: Entry) -> Iterator[tuple[av.container.InputContainer, av.Video
             if not container.streams.video:
                 raise UnusableFrame("corrupt video", f"{file} has no pictures")
             video = container.streams.video[0]
-            if video.width * video.height > MAX_PIXELS:
+            if video.codec_context.width * video.codec_context.height > MAX_PIXELS:
                 raise UnusableFrame("image too large", f"the limit is {MAX_PIXELS:,} pixels")
             yield container, video
     except (av.FFmpegError, *archives.READ_ERRORS) as error:
@@ -71,7 +71,7 @@ def write_video(path: Path, images: Iterable[np.ndarray], size: tuple[int, int])
     path.parent.mkdir(parents=True, exist_ok=True)
     with av.open(path, "w") as container:
         video = container.add_stream("libx264", 30, {"crf": "14", "preset": "veryfast"})
-        video.width, video.height = size
+        video.codec_context.width, video.codec_context.height = size
         for image in images:
             container.mux(video.encode(av.VideoFrame.from_ndarray(image, "rgb24")))
         container.mux(video.encode())

@@ -24,7 +24,7 @@ def table(tmp_path):
     "text",
     [
         "file,pitch_deg,yaw_deg\na.jpg,10.5,-20\n",
-        "\ufeffMy study\r\n\r\nFile;Yaw (degrees);Pitch (°);notes\r\n;;;\r\na.jpg;-20;10,5;fine\r\n",
+        "\ufeffMy study\r\n\r\nFile;Yaw (degrees);Pitch (°);note\r\n;;;\r\na.jpg;-20;10,5;fine\r\n",
         'image\tgaze_pitch_rad\tgaze_yaw_rad\n"a.jpg"\t 0.18326\t\N{MINUS SIGN}0.349066\n',
     ],
 )

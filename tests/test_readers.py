@@ -54,7 +54,7 @@ def test_accuracy_over_many_people(tmp_path, kind):
 
 @pytest.mark.parametrize("kind", OUTPUT_NAMES)
 def test_looking_up_and_to_image_left_is_positive(tmp_path, kind):
-    """Judged by the pictures: where the irises are, beside a frame that looks down and right."""
+    """Judged by the pictures: labels must rise as the irises move up and left."""
     random = Scene.random
 
     def frontal(*arguments):
@@ -65,10 +65,11 @@ def test_looking_up_and_to_image_left_is_positive(tmp_path, kind):
         root = synthesize(kind, tmp_path, people=1, frames=40, workers=1)
     strips = StripFile(preprocess(kind, root, tmp_path / "out.h5").output)
     labels, irises = strips.labels(), np.array([_dark_centre(strip) for strip in strips.pixels()])
-    assert np.corrcoef(labels[:, 0], -irises[:, 0])[0, 1] > 0.6
-    assert np.corrcoef(labels[:, 1], -irises[:, 1])[0, 1] > 0.4
-    if kind not in ("mpiigaze", "eve"):  # Their screens are below the camera.
-        assert (labels[(irises.mean(0) - irises).min(1).argmax(), :2] > 0).all()
+    if kind == "columbia":  # Its names fix the head's yaw.
+        labels, irises = (values[np.abs(labels[:, 3]) < 0.1] for values in (labels, irises))
+    up_and_left = -irises
+    for axis in (0, 1):
+        assert np.corrcoef(labels[:, axis], up_and_left[:, axis])[0, 1] > 0.7
 
 
 @pytest.mark.parametrize("kind", ["mpiigaze", "xgaze", "eve", "eyediap"])

@@ -43,7 +43,7 @@ class Perceptron(nn.Module):
 
 
 class GazeEncoder(Perceptron):
-    """Starts linear over +-86 degrees. PyTorch's default start almost always loses one direction."""
+    """Starts linear over +-86 degrees. PyTorch's default start nearly always loses an axis."""
 
     OFFSET, DEVIATION = 1.5, 2.0
 

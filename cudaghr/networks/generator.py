@@ -1,4 +1,4 @@
-"""The generator (Table 8): a learned volume, styled by a code, turned by the head pose, projected."""
+"""The generator (Table 8): a learned volume, styled, turned by the head pose, and projected."""
 
 import torch
 import torch.nn.functional as F

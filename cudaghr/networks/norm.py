@@ -161,13 +161,11 @@ class _InstanceNorm(torch.autograd.Function):
 
     @staticmethod
     def backward(ctx: Any, *gradients: Tensor) -> tuple[Tensor | None, ...]:
-        rows, outputs, *others = (tensor.detach() for tensor in ctx.saved_tensors)
-        gradient, to_added, (before, after, has_residual) = (
-            gradients[0].contiguous(),
-            None,
-            ctx.options,
-        )
+        rows, outputs, scale, mean, inverse = (tensor.detach() for tensor in ctx.saved_tensors)
+        before, after, has_residual = ctx.options
+        gradient, to_added = gradients[0].contiguous(), None
         if has_residual:
             gradient = to_added = _leaky_gradient(gradient, outputs, after)
             after = LINEAR
-        return *_backward(gradient, rows, outputs, *others, before, after), to_added, None, None
+        to_inputs = _backward(gradient, rows, outputs, scale, mean, inverse, before, after)
+        return *to_inputs, to_added, None, None

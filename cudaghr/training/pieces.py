@@ -16,7 +16,8 @@ def in_pieces(loss: Loss, size: int) -> Loss:
 
     def whole(images: Tensor, references: Tensor) -> Tensor:
         learns = torch.is_grad_enabled() and images.requires_grad
-        values, gradients = [], []
+        values: list[Tensor] = []
+        gradients: list[Tensor] = []
         for piece, reference in zip(
             images.detach().split(size), references.split(size), strict=True
         ):

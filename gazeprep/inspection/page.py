@@ -85,7 +85,7 @@ def _density(degrees: np.ndarray) -> str:
     ):
         pitch, yaw = pairs[np.isfinite(pairs).all(1)].T
         bins = int(np.clip(len(yaw) ** 0.5, 15, 80))
-        axes.hist2d(yaw, pitch, bins, [(-reach, reach)] * 2, cmin=1)
+        axes.hist2d(yaw, pitch, bins, range=[(-reach, reach)] * 2, cmin=1)
         axes.set(title=name, xlabel="yaw (+ is image left)", ylabel="pitch (+ is up)", aspect=1)
         axes.invert_xaxis()
     image = io.BytesIO()

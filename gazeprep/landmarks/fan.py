@@ -47,7 +47,7 @@ class FanLandmarker:
         boxes = self._largest_faces(images)
         if not boxes:
             return [None] * len(images)
-        # The library batches the faces of one picture, so the frames become one, with black between.
+        # The library batches the faces of one picture, so the frames are joined by black.
         height = len(images[0])
         tops = {index: (2 * index + 1) * height for index in boxes}
         sheet = np.pad(np.stack(images), [(0, 0), (height, 0), (0, 0), (0, 0)])

@@ -120,7 +120,7 @@ def preprocess(
             if error.errno not in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
                 raise
             raise GazeError(
-                f"There is no room left for {output}. Make some, then run the same line to carry on."
+                f"There is no room left for {output}. Make some, then run the same line again."
             ) from None
     return Summary.of(output)
 
@@ -179,8 +179,8 @@ def _check_space(output: Path, recordings: Sequence[Recording], crop: VirtualCam
     free = shutil.disk_usage(output.parent).free
     if needed > free:
         raise GazeError(
-            f"{output} needs about {needed / 1e9:.3g} GB more, and its disk has {free / 1e9:.3g} GB "
-            "free. Make room, or choose another disk with -o."
+            f"{output} needs about {needed / 1e9:.3g} GB more, and its disk has "
+            f"{free / 1e9:.3g} GB free. Make room, or choose another disk with -o."
         )
 
 

@@ -1,4 +1,4 @@
-"""A strip file under construction, in `<name>.partial/`. It grows by one whole subject at a time."""
+"""A strip file under construction, in `<name>.partial/`. It grows by whole subjects."""
 
 import json
 import os

@@ -10,15 +10,12 @@ from ..strip_format import NO_FLAGS, Flag
 MAX_FIT_ERROR_MM = 6.0
 MAX_HEAD_TURN = np.radians(80)
 MAX_HEAD_YAW_MISS = np.radians(25)
-MIN_EYE_OPENING = 0.12
-"""Height over width."""
 
 
 def judge(
     view: View,
     camera: Camera,
     size: tuple[int, int],
-    landmarks: np.ndarray | None,
     fit_error: float,
     head_yaw_hint: float | None,
 ) -> Flag:
@@ -32,13 +29,4 @@ def judge(
     corners = camera.project(view.pose.apply(FACE_POINTS[EYE_CORNERS]))
     if corners.min() < 0 or (corners >= size).any():
         flags |= Flag.EYES_OUTSIDE_FRAME
-    if landmarks is not None and eye_opening(landmarks) < MIN_EYE_OPENING:
-        flags |= Flag.BLINK
     return flags
-
-
-def eye_opening(landmarks: np.ndarray) -> float:
-    """The gap between the lids over the width of the eye, for both eyes together."""
-    gap = (landmarks[[40, 41, 46, 47]] - landmarks[[38, 37, 44, 43]]).mean(0)
-    width = (landmarks[[39, 45]] - landmarks[[36, 42]]).mean(0)
-    return (width[0] * gap[1] - width[1] * gap[0]) / (width @ width)

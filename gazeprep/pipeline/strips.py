@@ -10,6 +10,7 @@ from pathlib import Path
 import numpy as np
 
 from .. import landmarks as landmarkers
+from ..blinks import is_blinking
 from ..camera import STRIP, Camera, VirtualCamera
 from ..errors import GazeError, UnusableFrame
 from ..frames import Frame, GazeAngles, Skipped
@@ -164,9 +165,7 @@ def _normalize(
         raise UnusableFrame("no head pose", "it is not in front of the camera, in mm")
     view = View.of(pose, options.crop)
     size = (picture.width, picture.height)
-    flags = frame.flags | quality.judge(
-        view, camera, size, landmarks, fit_error, frame.head_yaw_hint
-    )
+    flags = frame.flags | quality.judge(view, camera, size, fit_error, frame.head_yaw_hint)
     if not options.keep_all and (faults := flags & ~Flag.BLINK):
         raise UnusableFrame(next(iter(faults)).words)
     if isinstance(frame.target, GazeAngles):
@@ -177,6 +176,8 @@ def _normalize(
     image, reduction = picture.pixels(view.shrinkage(camera))
     seen_through = camera if reduction == 1 else camera.scaled(1 / reduction)
     pixels = view.warp(image, seen_through, options.recentred)
+    if landmarks is not None and is_blinking(image, (landmarks + 0.5) / reduction - 0.5):
+        flags |= Flag.BLINK
     return Strip(
         frame.name, pixels, view.labels(target), view, camera, target, landmarks, fit_error, flags,
         frame.orientation,

@@ -33,7 +33,7 @@ def read_text(file: Entry) -> str:
 
 
 def rows(file: Entry, starts_a_row: str) -> Iterator[tuple[str, list[str]]]:
-    """The place and fields of each row, from the first that matches. Titles and blanks are passed."""
+    """The place and fields of each row, from the first that matches, without blanks."""
     started = False
     for number, line in enumerate(read_text(file).splitlines(), 1):
         fields = [field.strip("\"'") for field in _SEPARATORS.split(line)]

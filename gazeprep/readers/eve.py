@@ -27,7 +27,7 @@ def read(raw: Entry) -> Iterator[Recording]:
     if not subjects:
         raise GazeError(f"{raw} is not EVE: it has no folder like train01/step008_image_...")
     for subject, folder in subjects.items():
-        describe = partial(dict, part=subject.rstrip("0123456789"))
+        describe = {"part": subject.rstrip("0123456789")}.copy
         for step in folder.children(r"step\d.*"):
             for video in step.children(_VIDEO):
                 name, table = f"{subject}/{step.name}/{video.name}", step / f"{video.name[:-4]}.h5"

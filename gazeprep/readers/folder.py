@@ -1,4 +1,4 @@
-"""A user's own photos and videos: a subfolder per person, optionally with gaze and a calibration."""
+"""A user's own photos and videos: a subfolder per person, with optional gaze and calibration."""
 
 import posixpath
 import unicodedata
@@ -97,7 +97,7 @@ def _spelling(path: str) -> str:
 def _targets(
     tables: dict[str, Entry], media: list[str]
 ) -> tuple[dict[str, Targets], list[Skipped]]:
-    """Each file's gaze, and the rows that name no file. Rows give paths from their table's folder."""
+    """Each file's gaze, and the rows that name no file. Paths start at their table."""
     spellings: dict[str, list[str]] = {}
     for path in media:
         spellings.setdefault(_spelling(path), []).append(path)

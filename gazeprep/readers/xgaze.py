@@ -57,7 +57,7 @@ def _frames(
     for place, fields in rows(table, r"frame\d+"):
         path = "/".join(fields[:2])
         try:
-            # A screen pixel and a target come first where there is gaze, then a pose, then landmarks.
+            # A screen pixel and a target (where there is gaze), a pose, then landmarks.
             values = numbers(place, fields[2:], 5 * has_gaze + 6 + _LANDMARK_VALUES)
             camera = fields[1].lower().split(".")[0]
             yield Frame(

@@ -13,9 +13,8 @@ _CARUNCLE = np.array([0.75, 0.45, 0.43])
 
 
 def is_near_an_eye(points: np.ndarray) -> np.ndarray:
-    return cv2.inRange(points, (-48, -15, -20), (-17, 9, 20)) | cv2.inRange(
-        points, (17, -15, -20), (48, 9, 20)
-    )
+    left = cv2.inRange(points, (-48, -15, -20), (-17, 9, 20))
+    return cv2.bitwise_or(left, cv2.inRange(points, (17, -15, -20), (48, 9, 20)))
 
 
 def paint_eyes(

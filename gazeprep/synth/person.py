@@ -205,7 +205,7 @@ def _paint(
         + 0.15 * _bump(side, 16) * _bump(below_mouth - 15, 3.5)
     )
     texture = skin * (1 - creases + 0.02 * noise(24, 30) + 0.012 * noise(150, 190))[..., None]
-    red = skin * np.float32([0.9, 0.58, 0.62])
+    red = skin * np.array([0.9, 0.58, 0.62], np.float32)
     coat(red, rng.uniform(0, 0.35) * _bump(side - 42, 16) * _bump(y - 33, 16))
 
     along_lips = np.clip(1 - (side / (26.5 + 2 * build.mouth)) ** 2, 0, 1)
