@@ -9,12 +9,10 @@ import argparse
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
-import numpy as np
 import torch
-from PIL import Image
 
 import cudaghr
-from cudaghr.scoring import errors, redirection_errors, sweeps
+from cudaghr.evaluation.measures import mean_errors
 from gazeprep import StripFile, load_split
 
 from .measuring import Peers, header, row, run
@@ -94,23 +92,13 @@ def main() -> None:
         note=f"{cold:.0f} s with nothing cached",
     )
     inference(folder, target, peers, count=8192, repeats=50)
-    print_quality(
-        cudaghr.load(folder),
-        cudaghr.load(judge),
-        StripFile(source),
-        StripFile(target),
-        scratch / "sweeps.png",
+    model, file = cudaghr.load(folder), StripFile(target)
+    errors = mean_errors(
+        model, cudaghr.load(judge), StripFile(source), file, load_split(file).unseen
     )
-
-
-def print_quality(
-    model: cudaghr.Model, judge: cudaghr.Model, source: StripFile, target: StripFile, picture: Path
-) -> None:
-    pixels = target.pixels(load_split(target).unseen)
-    wanted = np.random.default_rng(0).choice(source.labels(), len(pixels))
-    print("Redirected, on unseen people:", redirection_errors(model, judge, pixels, wanted))
-    print("Doing nothing:", errors(*judge.estimate(pixels), wanted))
-    Image.fromarray(np.vstack([sweeps(model, strip) for strip in pixels[[0, -1]]])).save(picture)
+    print("Gaze and head error on unseen people: redirected, doing nothing, and the judge's own")
+    print(errors.round(2))
+    cudaghr.sweep(model, target, scratch / "sweep.png", overwrite=True)
 
 
 if __name__ == "__main__":

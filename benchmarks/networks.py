@@ -20,7 +20,7 @@ from gazeprep import StripFile, split
 from gazeprep.synth.datasets import render_strips
 from gazeprep.synth.scene import DAYLIGHT, DIM_ROOM
 
-from .measuring import Peers, Run, row, run
+from .measuring import Peers, Run, gaze, row, run
 
 
 def rendered_files(scratch: Path, people: int, frames: int) -> tuple[Path, Path]:
@@ -124,3 +124,17 @@ def networks(scratch: Path, peers: Peers) -> None:
         command(folder, *line, "--steps", 4, *options, **cache)
         row(f"CUDA-GHR's step, {name}", step_seconds(folder), "s", theirs)
     inference(folder, source, peers, count=256, repeats=10)
+    evaluation(folder, source, target, peers)
+
+
+def evaluation(model: Path, source: Path, target: Path, peers: Peers) -> None:
+    done = gaze("evaluate", model, "--source", source, "--target", target, "--lpips", "none")
+    theirs = peers.cuda_ghr and run("-m", "benchmarks.their_evaluator", peers.timer, peers.cuda_ghr)
+    count, rate = len(StripFile(target)), float(theirs.output.split()[-1]) if theirs else None
+    row(
+        "Evaluate, without LPIPS",
+        count / done.seconds,
+        "strips/s",
+        rate,
+        f"{count} strips, whole command",
+    )

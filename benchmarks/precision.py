@@ -7,16 +7,15 @@ import argparse
 import tempfile
 from pathlib import Path
 
-import numpy as np
 import torch
 
 import cudaghr
+from cudaghr.evaluation.measures import mean_errors
 from cudaghr.hardware import Hardware, pick_device
 from cudaghr.methods.cudaghr import CudaGhr
 from cudaghr.model_file import Bundle
 from cudaghr.networks.perceptual import random_features
 from cudaghr.presets import recipe_for
-from cudaghr.scoring import redirection_errors
 from cudaghr.training.runtime import Runtime
 from cudaghr.training.strips import LabelledStrips, Strips
 from gazeprep import StripFile, load_split, source_split
@@ -71,8 +70,7 @@ def main() -> None:
     model, judge = arguments.demo / "runs/cudaghr", cudaghr.load(arguments.demo / "runs/judge")
     source, target = (arguments.demo / f"data/{name}.h5" for name in ("GazeCapture", "MPIIGaze"))
     print_cosines(model, source, target)
-    pixels = StripFile(target).pixels(load_split(StripFile(target)).unseen)
-    wanted = np.random.default_rng(0).choice(StripFile(source).labels(), len(pixels))
+    files = StripFile(source), StripFile(target)
     for precision in ("fp32", "bf16"):
         for seed in range(arguments.seeds):
             with tempfile.TemporaryDirectory() as run:
@@ -80,11 +78,8 @@ def main() -> None:
                 cudaghr.train(
                     source, target, run, preset="tiny", task_net=model, seed=seed, options=options
                 )
-                errors = redirection_errors(cudaghr.load(run), judge, pixels, wanted)
-            print(
-                f"{precision}, seed {seed}: gaze {errors.gaze:.2f}, head {errors.head:.2f}",
-                flush=True,
-            )
+                errors = mean_errors(cudaghr.load(run), judge, *files, load_split(files[1]).unseen)
+            print(f"{precision}, seed {seed}: gaze and head error {errors[0].round(2)}", flush=True)
 
 
 if __name__ == "__main__":

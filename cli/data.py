@@ -7,7 +7,7 @@ import typer
 
 from gazeprep.errors import GazeError
 
-from .options import Json, Overwrite, Workers, output, report
+from .options import TARGET, Json, Overwrite, Workers, names, output, report
 
 
 def preprocess(
@@ -111,7 +111,7 @@ def inspect(
 
 
 def split(
-    file: Annotated[Path, typer.Argument(help="The target strip file.")] = Path("data/MPIIGaze.h5"),
+    file: Annotated[Path, typer.Argument(help="The target strip file.")] = TARGET,
     seen: Annotated[int | None, typer.Option(help="The first N subjects are seen.")] = None,
     subjects: Annotated[str | None, typer.Option(help="The seen subjects: p00,p03,...")] = None,
     folds: Annotated[int | None, typer.Option(help="K folds, of which --fold is unseen.")] = None,
@@ -128,7 +128,7 @@ def split(
     result = split(
         file,
         seen=seen,
-        subjects=None if subjects is None else [name.strip() for name in subjects.split(",")],
+        subjects=names(subjects),
         folds=folds,
         leave_one_out=leave_one_out,
         fold=fold,

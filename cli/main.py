@@ -6,7 +6,7 @@ import typer
 
 from gazeprep.errors import GazeError
 
-from . import data, training
+from . import data, experiments, training
 
 app = typer.Typer(
     help="Raw gaze datasets to eye strips, and gaze and head redirection on them.",
@@ -24,6 +24,11 @@ for command in (
     training.train,
     training.train_estimator,
     training.import_,
+    experiments.evaluate,
+    experiments.sweep,
+    experiments.ablate,
+    experiments.generate,
+    experiments.downstream,
 ):
     app.command(command.__name__.strip("_").replace("_", "-"))(command)
 

@@ -1,54 +1,60 @@
 """Commands that make models."""
 
 import json
-import os
 import sys
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from .options import Device, Json, Overwrite, Precision, output, report
+from .options import (
+    SOURCE,
+    TARGET,
+    Compile,
+    Config,
+    Device,
+    DryRun,
+    Init,
+    Json,
+    Judge,
+    LogEvery,
+    Overwrite,
+    Precision,
+    Preset,
+    Readers,
+    SaveEvery,
+    Seed,
+    Source,
+    Steps,
+    TaskNet,
+    TaskSteps,
+    output,
+    report,
+)
 
 if TYPE_CHECKING:
     from cudaghr.training.job import Outcome
 
-Source = Annotated[Path, typer.Option(help="The labelled strip file.")]
-Preset = Annotated[str, typer.Option(help="paper, columbia or tiny.")]
-Config = Annotated[Path | None, typer.Option(help="A TOML or JSON file of changes to the preset.")]
-Seed = Annotated[int | None, typer.Option(help="Decides the first weights and the batches.")]
-LogEvery = Annotated[int, typer.Option(help="Steps between lines of metrics.jsonl.")]
-SaveEvery = Annotated[
-    int | None, typer.Option(help="Steps between checkpoints.", show_default="five minutes")
-]
-Readers = Annotated[
-    int | None,
-    typer.Option("--workers", min=0, help="Threads that read ahead.", show_default="1, GPU 4"),
-]
-Compile = Annotated[
-    bool | None,
-    typer.Option(
-        "--compile/--no-compile", help="Use torch.compile.", show_default="large networks"
-    ),
-]
-DryRun = Annotated[bool, typer.Option("--dry-run", help="Print the resolved settings and stop.")]
-
 
 def train(
-    source: Source = Path("data/GazeCapture.h5"),
+    source: Source = SOURCE,
     target: Annotated[
         Path, typer.Option(help="The strip file to adapt to. Its labels are never used.")
-    ] = Path("data/MPIIGaze.h5"),
+    ] = TARGET,
     out: Annotated[
         Path | None, output("The run folder.", "runs/<method>-<preset>-<target>")
     ] = None,
     method: Annotated[str, typer.Option(help="cudaghr.")] = "cudaghr",
     preset: Preset = "paper",
     config: Config = None,
-    task_net: Annotated[Path | None, typer.Option(help="Use this model's task network.")] = None,
-    init: Annotated[Path | None, typer.Option(help="Start from this model.")] = None,
-    steps: Annotated[int | None, typer.Option(help="Stop after this step.")] = None,
-    task_steps: Annotated[int | None, typer.Option(help="The task network's steps.")] = None,
+    task_net: TaskNet = None,
+    init: Init = None,
+    steps: Steps = None,
+    task_steps: TaskSteps = None,
+    no_target: Annotated[
+        bool, typer.Option("--no-target", help="Learn from the source alone.")
+    ] = False,
+    judge: Judge = None,
     seed: Seed = None,
     log_every: LogEvery = 100,
     save_every: SaveEvery = None,
@@ -66,7 +72,7 @@ def train(
     pace = cudaghr.Pace(log_every, save_every, workers)
     outcome = cudaghr.train(
         source,
-        target,
+        None if no_target else target,
         out,
         method=method,
         preset=preset,
@@ -75,6 +81,7 @@ def train(
         init=init,
         steps=steps,
         task_steps=task_steps,
+        judge=judge,
         seed=seed,
         options=cudaghr.Options(device, precision, compiles, pace, overwrite, dry_run),
     )
@@ -82,7 +89,7 @@ def train(
 
 
 def train_estimator(
-    source: Source = Path("data/GazeCapture.h5"),
+    source: Source = SOURCE,
     out: Annotated[Path | None, output("The run folder.", "runs/task-net-<hash>")] = None,
     judge: Annotated[
         bool, typer.Option("--judge", help="An independent judge: another architecture and seed.")
@@ -120,8 +127,6 @@ def train_estimator(
 
 
 def _report_run(outcome: "Outcome", dry_run: bool, as_json: bool) -> None:
-    if os.environ.get("RANK", "0") != "0":
-        return
     if dry_run:
         lines = [f"Would train in {outcome.folder}:", json.dumps(outcome.config, indent=2)]
     else:

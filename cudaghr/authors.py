@@ -72,7 +72,7 @@ def import_checkpoint(checkpoint: AnyPath, output: AnyPath, overwrite: bool = Fa
         method="cudaghr" if is_whole else "estimator",
         estimator=EstimatorNetwork(),
         networks=Networks() if is_whole else None,
-        pose_source="FAZE's supplementary files",
+        pose_source="faze",
         imported=True,
     )
     tensors = {

@@ -61,6 +61,23 @@ class EstimatorRecipe(Config):
     seed: int = Field(default=0, ge=0)
 
 
+class Stage(Config):
+    epochs: PositiveFloat
+    batch_size: PositiveInt
+
+
+class Study(Config):
+    """The downstream study (appendix B). Each stage sets the estimator's length and batch."""
+
+    estimator: EstimatorRecipe = EstimatorRecipe(
+        schedule=Schedule(rate=1e-4, factor=0.5, every=1500)
+    )
+    per_subject: PositiveInt = 10_000
+    """Generated strips."""
+    pretrain: Stage = Stage(epochs=10, batch_size=64)
+    fine_tune: Stage = Stage(epochs=5, batch_size=32)
+
+
 class Networks(Config):
     """CUDA-GHR's own networks (Tables 4, 5, 7 and 8)."""
 
@@ -111,6 +128,7 @@ class Recipe(Config):
         seed=1,
     )
     """Not part of training. `gaze train-estimator --judge` makes it."""
+    downstream: Study = Study()
 
     def consistency_at(self, step: int) -> float:
         since = (step + 1) / self.schedule.steps - self.consistency_from

@@ -5,29 +5,37 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
-from PIL import Image, ImageDraw
+from PIL import Image
 
 from gazeprep.dataset import equalize
 from gazeprep.errors import GazeError
 from gazeprep.files import AnyPath, atomic
 from gazeprep.pipeline.job import preprocess
-from gazeprep.splits import source_split, split
+from gazeprep.splits import split
 from gazeprep.strip_file import StripFile
 from gazeprep.synth.datasets import KINDS, TRUTH_FILE, synthesize
 
-from .estimator_runs import SOURCE, train_estimator
+from .defaults import SOURCE, TARGET
+from .estimator_runs import train_estimator
+from .evaluation.measures import mean_errors
+from .experiments.sweeps import labelled, lines
 from .model import Model, load
 from .presets import Changes
-from .runs import TARGET, train
-from .scoring import SWEEP_DEGREES, Errors, errors, redirection_errors, sweeps
+from .runs import train
 from .training.job import Options
-from .training.strips import LabelledStrips
 
 SEEN = 11
 _MARKER = ".demo"
-_TARGETS_PER_STRIP = 4
-_MARGIN = 90
-_ROWS = ("gaze yaw", "gaze pitch", "head yaw", "head pitch")
+_DEGREES = np.linspace(25, -25, 5)
+_ROWS = ["input", "gaze yaw", "gaze pitch", "head yaw", "head pitch"]
+
+
+@dataclass(frozen=True)
+class Errors:
+    """Mean angles in degrees."""
+
+    gaze: float
+    head: float
 
 
 @dataclass(frozen=True)
@@ -65,53 +73,32 @@ def demo(
         preprocess(kind, root / "raw" / KINDS[kind].folder, strips)
     announce(f"gaze split --seen {SEEN}")
     unseen = split(target, seen=SEEN).unseen
-    announce("gaze train --preset tiny -o runs/cudaghr")
-    run = train(
-        source, target, root / "runs/cudaghr", preset="tiny", config=config, options=options
-    )
     announce("gaze train-estimator --judge --preset tiny -o runs/judge")
     judged = train_estimator(
         source, root / "runs/judge", judge=True, preset="tiny", config=config, options=options
+    )
+    announce("gaze train --preset tiny -o runs/cudaghr")
+    run = train(
+        source, target, root / "runs/cudaghr", preset="tiny", config=config, options=options
     )
 
     device = options.device if options else None
     model, judge = load(run.folder, device=device), load(judged.folder, device=device)
     source_file, target_file = StripFile(source), StripFile(target)
-    pixels = np.repeat(target_file.pixels(unseen), _TARGETS_PER_STRIP, 0)
-    truth = np.repeat(target_file.labels(unseen), _TARGETS_PER_STRIP, 0)
-    known = LabelledStrips(source_file, source_split(source_file).train).labels
-    wanted = np.random.default_rng(0).choice(known, len(pixels))
-    untouched = judge.estimate(pixels)
+    errors = mean_errors(model, judge, source_file, target_file, unseen).tolist()
     picture = root / "sweeps.png"
     with atomic(picture) as temporary:
         _picture(model, [target_file.read(name, 0)[0] for name in unseen[:2]]).save(temporary)
-    return DemoResult(
-        picture,
-        run.folder,
-        judged.folder,
-        unseen,
-        redirected=redirection_errors(model, judge, pixels, wanted),
-        doing_nothing=errors(*untouched, wanted),
-        judge_on_real_strips=errors(*untouched, truth),
-    )
+    return DemoResult(picture, run.folder, judged.folder, unseen, *(Errors(*row) for row in errors))
 
 
 def _picture(model: Model, strips: list[np.ndarray]) -> Image.Image:
-    """For each person: the strip that went in, the angles, and four sweeps."""
-    grids = [Image.fromarray(sweeps(model, strip)) for strip in strips]
-    row, column = grids[0].height // len(_ROWS), grids[0].width // len(SWEEP_DEGREES)
-    block = grids[0].height + row + 24
-    page = Image.new("RGB", (_MARGIN + grids[0].width, block * len(grids)), "white")
-    pen = ImageDraw.Draw(page)
-    for place, (strip, grid) in enumerate(zip(strips, grids, strict=True)):
-        top = place * block + 4
-        page.paste(Image.fromarray(equalize(strip)), (_MARGIN, top))
-        pen.text((6, top + row / 2), "input", "black", anchor="lm", font_size=14)
-        top += row + 18
-        page.paste(grid, (_MARGIN, top))
-        for index, degrees in enumerate(SWEEP_DEGREES):
-            middle = _MARGIN + (index + 0.5) * column
-            pen.text((middle, top - 2), f"{0 - degrees:+g}°", "black", anchor="mb", font_size=14)
-        for index, name in enumerate(_ROWS):
-            pen.text((6, top + (index + 0.5) * row), name, "black", anchor="lm", font_size=14)
-    return page
+    """For each person: the strip that went in, and four sweeps."""
+    blocks, columns = [], [f"{degrees:+g}°" for degrees in _DEGREES]
+    for strip in strips:
+        first = np.full((1, len(_DEGREES), *strip.shape), 255, np.uint8)
+        first[0, len(_DEGREES) // 2] = equalize(strip)
+        blocks.append(
+            labelled(np.vstack([first, lines(model, strip, _DEGREES)]), "", _ROWS, columns)
+        )
+    return Image.fromarray(np.vstack(blocks))

@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+from dataclasses import replace
 from pathlib import Path
 
 from gazeprep.errors import GazeError
@@ -10,17 +11,16 @@ from gazeprep.splits import SourceSplit, source_split
 from gazeprep.strip_file import StripFile
 
 from .config import EstimatorNetwork, EstimatorRecipe
+from .defaults import RUNS, SOURCE
 from .hardware import is_large
 from .methods.estimator import EstimatorLesson
-from .model_file import Bundle, Card, Seen
+from .model_file import Bundle, Card, Seen, digest
 from .networks.pretrained import resnet50_start
 from .presets import Changes, changed, recipe_for
 from .training.job import Job, Options, Outcome
 from .training.processes import Processes
 from .training.run_folder import RunFolder
 from .training.strips import LabelledStrips
-
-SOURCE, RUNS = Path("data/GazeCapture.h5"), Path("runs")
 
 
 class EstimatorRun:
@@ -31,6 +31,7 @@ class EstimatorRun:
         split: SourceSplit,
         prefix: Path,
         output: AnyPath | None = None,
+        start: Path | None = None,
     ) -> None:
         """Without `output`, the folder is `prefix` and a hash, which an equal run finds again."""
         paper = EstimatorNetwork()
@@ -51,8 +52,11 @@ class EstimatorRun:
             "recipe": recipe.model_dump(mode="json"),
             "source": {"content": file.fingerprint(), "train": split.train, "val": split.val},
         }
-        self.digest = hashlib.sha256(json.dumps(identity).encode()).hexdigest()[:10]
-        folder = RunFolder(Path(output or f"{prefix}-{self.digest}"))
+        if start:
+            self.bundle.estimator = Bundle.read(start).estimator
+            identity["init"] = digest(self.bundle.estimator)
+        key = hashlib.sha256(json.dumps(identity).encode()).hexdigest()[:10]
+        folder = RunFolder(Path(output or f"{prefix}-{key}"))
         inputs = {"source": str(file.path)}
         self.job = Job(folder, identity, inputs, recipe.schedule.steps, is_large(self.bundle))
 
@@ -66,6 +70,13 @@ class EstimatorRun:
             options,
             processes,
         )
+
+    def finished(self, options: Options, processes: Processes) -> Path:
+        """The model file, after whatever training it still needs."""
+        folder = self.job.folder
+        if not (folder.resumed(self.job.identity, False) and folder.model.exists()):
+            self.run(replace(options, overwrite=False), processes)
+        return folder.model
 
 
 def train_estimator(

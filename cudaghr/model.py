@@ -1,6 +1,7 @@
 """Using a trained model."""
 
 from collections.abc import Callable
+from functools import partial
 
 import numpy as np
 import torch
@@ -20,7 +21,7 @@ from .networks.layers import channels_last, frozen
 
 _SHAPE = (STRIP.height, STRIP.width, 3)
 _MAX_ANGLE = np.pi / 2
-_CPU_CHUNK, _WIDE_CHUNK = 8, 128
+_CPU_CHUNK, _WIDE_CHUNK = 16, 128
 """Strips at a time. A large network on a CPU is fastest while its features stay in the cache."""
 
 
@@ -63,18 +64,34 @@ class Model:
 
         None keeps that factor. The result is what the network draws, which is equalized.
         """
-        if not self.card.networks:
-            raise GazeError("This model only estimates. `gaze train` makes one that redirects.")
         strips = _strips(pixels)
         wanted = np.hstack([_angles(gaze, "gaze", len(strips)), _angles(head, "head", len(strips))])
+        return self.variants(strips, wanted[:, None], equalized)[:, 0]
+
+    def variants(
+        self,
+        pixels: ArrayLike,
+        wanted: np.ndarray,
+        equalized: bool = False,
+        own: np.ndarray | None = None,
+    ) -> np.ndarray:
+        """(N, K) strips for (N, K, 4) labels, reading each input once. NaN keeps an angle.
+
+        `own` gives the inputs' (N, 4) labels, in place of the task network's estimate.
+        """
+        self.card.require_redirector("This model")
+        strips, count = _strips(pixels), wanted.shape[1]
 
         def draw(images: Tensor, rows: slice) -> Tensor:
-            labels = torch.from_numpy(wanted[rows]).to(images.device)
-            if gaze is None or head is None:
-                labels = torch.where(labels.isnan(), self._estimator(images), labels)
-            return to_pixels(self._redirector(images, labels))
+            labels = images.new_tensor(wanted[rows])
+            given = (
+                partial(self._estimator, images)
+                if own is None
+                else partial(images.new_tensor, own[rows])
+            )
+            return to_pixels(self._redirector(images, labels, given)).unflatten(0, (-1, count))
 
-        drawn = np.empty(strips.shape, np.uint8)
+        drawn = np.empty((len(strips), count, *_SHAPE), np.uint8)
         self._fill(drawn, draw, strips, equalized)
         return drawn
 
@@ -86,9 +103,10 @@ class Model:
         equalized: bool,
     ) -> None:
         hardware = self.hardware
+        size = max(1, self._chunk // results.shape[1]) if results.ndim > 2 else self._chunk
         with torch.no_grad(), hardware.working(repeats=False), hardware.autocast():
-            for start in range(0, len(strips), self._chunk):
-                rows = slice(start, start + self._chunk)
+            for start in range(0, len(strips), size):
+                rows = slice(start, start + size)
                 chunk = np.array(
                     [strip if equalized else equalize(strip) for strip in strips[rows]]
                 )

@@ -1,5 +1,6 @@
 """A MODEL: networks, and a card that says what they are and what they have seen."""
 
+import hashlib
 import os
 from collections.abc import Mapping
 from pathlib import Path
@@ -60,6 +61,27 @@ class Card(Config):
                 f"{file.path} was cropped with {file.crop}, and the model is for "
                 f"{self.virtual_camera}. Preprocess it again with that --crop."
             )
+
+    def require_fit(self, file: StripFile, mixed_poses: bool = False) -> None:
+        """For a file whose labels will be used."""
+        self.require_camera_of(file)
+        if not mixed_poses and len({self.pose_source, file.pose_source} - {UNKNOWN}) > 1:
+            raise GazeError(
+                f"The head poses of {file.path} come from {file.pose_source}, and the model's from "
+                f"{self.pose_source}. They differ by degrees. Preprocess it in the same way, or "
+                "pass --mixed-poses."
+            )
+
+    def require_redirector(self, name: str) -> None:
+        if not self.networks:
+            raise GazeError(f"{name} only estimates. `gaze train` makes a model that redirects.")
+
+
+def digest(network: nn.Module) -> str:
+    weights = hashlib.sha256()
+    for tensor in network.state_dict().values():
+        weights.update(tensor.numpy().tobytes())
+    return weights.hexdigest()[:16]
 
 
 class Bundle(nn.Module):

@@ -19,6 +19,8 @@ from .config import (
     Networks,
     Recipe,
     Schedule,
+    Stage,
+    Study,
 )
 
 AnyConfig = TypeVar("AnyConfig", bound=Config)
@@ -41,42 +43,56 @@ def _small_estimator(network: EstimatorNetwork, steps: int, seed: int) -> Estima
     )
 
 
-PRESETS = {
-    "paper": Recipe(),
-    "columbia": Recipe(schedule=Schedule(steps=81_000)),
-    "tiny": Recipe(
-        networks=Networks(
-            downscale=2,
-            stem=(16, 32),
-            growth=8,
-            block_layers=2,
-            constant=64,
-            volume_widths=(32, 16, 16, 16),
-            image_widths=(64, 64, 32, 16),
-            discriminator_width=8,
-        ),
-        weights=LossWeights(perceptual=3, consistency=1, adversarial=0.2, feature=1),
-        perceptual_network="random",
-        schedule=_short(2000, 3e-3),
-        discriminator_rate=1 / 6,
-        consistency_from=0.4,
-        consistency_rise=0.2,
-        batch_size=4,
-        task=_small_estimator(
-            EstimatorNetwork(
-                architecture="residual", widths=(16, 32, 48, 64), depths=(1,) * 4, downscale=2
-            ),
-            steps=1200,
-            seed=0,
-        ),
-        judge=_small_estimator(
-            EstimatorNetwork(
-                architecture="plain", widths=(16, 32, 48, 64), depths=(1,) * 4, downscale=2
-            ),
-            steps=1500,
-            seed=1,
-        ),
+_TINY_TASK = _small_estimator(
+    EstimatorNetwork(
+        architecture="residual", widths=(16, 32, 48, 64), depths=(1,) * 4, downscale=2
     ),
+    steps=1200,
+    seed=0,
+)
+_TINY = Recipe(
+    networks=Networks(
+        downscale=2,
+        stem=(16, 32),
+        growth=8,
+        block_layers=2,
+        constant=64,
+        volume_widths=(32, 16, 16, 16),
+        image_widths=(64, 64, 32, 16),
+        discriminator_width=8,
+    ),
+    weights=LossWeights(perceptual=3, consistency=1, adversarial=0.2, feature=1),
+    perceptual_network="random",
+    schedule=_short(2000, 3e-3),
+    discriminator_rate=1 / 6,
+    consistency_from=0.4,
+    consistency_rise=0.2,
+    batch_size=4,
+    task=_TINY_TASK,
+    judge=_small_estimator(
+        _TINY_TASK.network.model_copy(update={"architecture": "plain"}), steps=1500, seed=1
+    ),
+    downstream=Study(
+        estimator=_TINY_TASK,
+        per_subject=200,
+        pretrain=Stage(epochs=5, batch_size=24),
+        fine_tune=Stage(epochs=10, batch_size=24),
+    ),
+)
+_SMALL_CHANGES = {
+    "networks": {
+        "downscale": 1,
+        "stem": (24, 48),
+        "growth": 16,
+        "appearance": 32,
+        "constant": 32,
+        "volume_widths": (32, 16, 16, 16),
+        "image_widths": (96, 64, 32, 16),
+    },
+    "schedule": {"steps": 12_000, "rate": 2e-3},
+    "consistency_from": 0.25,
+    "task": {"schedule": {"steps": 4000}},
+    "judge": {"schedule": {"steps": 5000}},
 }
 
 
@@ -108,3 +124,11 @@ def _merged(base: Any, changes: Any) -> Any:
     if isinstance(base, dict) and isinstance(changes, Mapping):
         return base | {key: _merged(base.get(key), value) for key, value in changes.items()}
     return base if changes is None else changes
+
+
+PRESETS = {
+    "paper": Recipe(),
+    "columbia": Recipe(schedule=Schedule(steps=81_000), downstream=Study(per_subject=1600)),
+    "small": changed(_TINY, _SMALL_CHANGES),
+    "tiny": _TINY,
+}

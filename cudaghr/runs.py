@@ -1,10 +1,6 @@
 """The whole of `gaze train`."""
 
-import hashlib
-from dataclasses import replace
 from pathlib import Path
-
-from torch import nn
 
 from gazeprep.errors import GazeError
 from gazeprep.files import AnyPath
@@ -12,10 +8,15 @@ from gazeprep.splits import load_split, source_split
 from gazeprep.strip_file import StripFile
 
 from .config import Recipe
-from .estimator_runs import RUNS, SOURCE, EstimatorRun
+from .defaults import RUNS, SOURCE, TARGET
+from .estimator_runs import EstimatorRun
+from .evaluation.judges import judge_beside, require_independent
+from .evaluation.pairs import Density
+from .evaluation.watch import Watch
 from .hardware import is_large
 from .methods.cudaghr import CudaGhr
-from .model_file import Bundle, Card, Seen
+from .model import load
+from .model_file import Bundle, Card, Seen, digest
 from .networks.perceptual import random_features, vgg16
 from .presets import Changes, changed, recipe_for
 from .training.job import Job, Options, Outcome
@@ -23,12 +24,14 @@ from .training.processes import Processes
 from .training.run_folder import RunFolder
 from .training.strips import LabelledStrips, Strips
 
-TARGET = Path("data/MPIIGaze.h5")
+
+def run_name(method: str, preset: str, target: AnyPath | None) -> str:
+    return f"{method}-{preset}-{Path(target).stem if target else 'no-target'}"
 
 
 def train(
     source: AnyPath = SOURCE,
-    target: AnyPath = TARGET,
+    target: AnyPath | None = TARGET,
     output: AnyPath | None = None,
     *,
     method: str = "cudaghr",
@@ -39,11 +42,13 @@ def train(
     steps: int | None = None,
     task_steps: int | None = None,
     seed: int | None = None,
+    judge: AnyPath | None = None,
     options: Options | None = None,
 ) -> Outcome:
     """Train CUDA-GHR, and before it a task network if there is none yet.
 
     `steps` is where to stop. The schedule stays the preset's, so a later call can go further.
+    With no `target`, the source's own pictures take its place. `judge` only adds to the log.
     """
     if method != "cudaghr":
         raise GazeError(f"--method {method} is not available. There is only cudaghr.")
@@ -60,14 +65,14 @@ def train(
         "schedule": {"steps": length},
         "task": {"schedule": {"steps": task_steps}},
     }
-    folder = Path(output or RUNS / f"{method}-{preset}-{Path(target).stem}")
+    folder = Path(output or RUNS / run_name(method, preset, target))
     run = _Run(changed(recipe, changes), source, target, folder, task_net, init, steps)
     options = options or Options()
     plan = run.job.plan(options)
     if options.dry_run:
         return plan
     with options.processes() as processes:
-        return run.run(options, processes)
+        return run.run(options, processes, run.watch(judge, options))
 
 
 class _Run:
@@ -75,16 +80,21 @@ class _Run:
         self,
         recipe: Recipe,
         source_path: AnyPath,
-        target_path: AnyPath,
+        target_path: AnyPath | None,
         folder: Path,
         task_net: AnyPath | None,
         init: AnyPath | None,
         steps: int | None,
     ) -> None:
-        source, target = StripFile(source_path), StripFile(target_path)
-        seen, pictures = load_split(target).seen, target.fingerprint(with_labels=False)
+        source = StripFile(source_path)
+        target = StripFile(target_path) if target_path else source
+        listed, pictures = (
+            load_split(target).seen if target_path else None,
+            target.fingerprint(with_labels=False),
+        )
         is_one_file = source.fingerprint(with_labels=False) == pictures
-        split = source_split(source, seen if is_one_file else None)
+        split = source_split(source, listed if is_one_file else None)
+        seen = listed or split.train
         self._recipe = recipe
         self._source, self._target = LabelledStrips(source, split.train), Strips(target, seen)
 
@@ -119,11 +129,11 @@ class _Run:
             self._bundle.redirector, self._bundle.critics = start.redirector, start.critics
         identity = {
             "method": card.method,
-            "recipe": recipe.model_dump(mode="json", exclude={"task", "judge"}),
+            "recipe": recipe.model_dump(mode="json", exclude={"task", "judge", "downstream"}),
             "source": {"content": source.fingerprint(), "subjects": split.train},
             "target": {"content": pictures, "subjects": seen},
-            "task_net": self._task_run.job.identity if self._task_run else _digest(given.estimator),
-            "init": _digest(start) if start else None,
+            "task_net": self._task_run.job.identity if self._task_run else digest(given.estimator),
+            "init": digest(start) if start else None,
         }
         paths = {"source": source_path, "target": target_path, "init": init}
         paths["task_net"] = self._task_run.job.folder.path if self._task_run else task_net
@@ -131,7 +141,16 @@ class _Run:
         until = steps or recipe.schedule.steps
         self.job = Job(RunFolder(folder), identity, inputs, until, is_large(self._bundle))
 
-    def run(self, options: Options, processes: Processes) -> Outcome:
+    def watch(self, named: AnyPath | None, options: Options) -> Watch | None:
+        source = self._source.file
+        if not (path := named or judge_beside(self.job.folder.path, source)):
+            return None
+        judge = load(path, device=options.device)
+        if named:
+            require_independent(judge, path, [self._bundle.card], source)
+        return Watch(self._bundle, judge, self._target, Density(self._source.labels))
+
+    def run(self, options: Options, processes: Processes, watch: Watch | None) -> Outcome:
         recipe, bundle = self._recipe, self._bundle
         # Whatever can fail does so now, and not after hours of the task network.
         features = vgg16() if recipe.perceptual_network == "vgg16" else random_features()
@@ -144,19 +163,11 @@ class _Run:
             lambda runtime: CudaGhr(recipe, bundle, features, self._source, self._target, runtime),
             options,
             processes,
+            watch,
         )
 
     def _task_file(self, task_run: EstimatorRun, options: Options, processes: Processes) -> Path:
-        own, shared = self.job.folder, task_run.job.folder
+        own = self.job.folder
         if own.resumed(self.job.identity, options.overwrite) and own.model.exists():
             return own.model  # Never another one than it started with, whatever became of that.
-        if not (shared.resumed(task_run.job.identity, False) and shared.model.exists()):
-            task_run.run(replace(options, overwrite=False), processes)
-        return shared.model
-
-
-def _digest(network: nn.Module) -> str:
-    digest = hashlib.sha256()
-    for tensor in network.state_dict().values():
-        digest.update(tensor.numpy().tobytes())
-    return digest.hexdigest()[:16]
+        return task_run.finished(options, processes)

@@ -5,6 +5,7 @@ import posixpath
 import re
 import threading
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import lru_cache
 from pathlib import Path, PureWindowsPath
@@ -138,6 +139,9 @@ class Entry:
         raise UnusableFrame("missing file", str(self))
 
     def open(self) -> IO[bytes]:
+        if not self.archive:
+            with suppress(FileNotFoundError, IsADirectoryError, NotADirectoryError):
+                return open(self.path, "rb")  # noqa: PTH123 - pathlib would double the time
         found = self._existing()
         if found.is_folder:
             raise UnusableFrame("missing file", f"{self} is a folder")
@@ -148,7 +152,8 @@ class Entry:
     def read(self) -> bytes:
         try:
             with self.open() as stream:
-                if (size := self.size) > MAX_FILE_BYTES:
+                size = self.size if self.archive else os.fstat(stream.fileno()).st_size
+                if size > MAX_FILE_BYTES:
                     limit = f"{self}: the limit is {MAX_FILE_BYTES // 2**20} MB"
                     raise UnusableFrame("file too large", limit)
                 return stream.read(size)

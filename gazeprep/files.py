@@ -2,6 +2,7 @@
 
 import json
 import os
+import shutil
 import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -43,12 +44,24 @@ def write_json(path: Path, value: object) -> None:
         temporary.write_text(json.dumps(value, indent=2) + "\n")
 
 
-def refuse_existing(path: Path, overwrite: bool, option: str = "-o") -> None:
+def refuse_existing(path: Path, overwrite: bool, option: str = "-o", suffix: str = "") -> None:
+    """`suffix` also keeps a slip of the hand from replacing a file of another kind."""
+    if suffix and path.suffix.lower() != suffix:
+        raise GazeError(f"{option} {path} should end in {suffix}.")
     if path.is_dir():
         raise GazeError(f"{path} is a folder. Give {option} the name of a file.")
     if path.exists() and not overwrite:
         raise GazeError(
             f"{path} already exists. Choose another with {option}, or pass --overwrite."
+        )
+
+
+def require_space(path: Path, needed: int) -> None:
+    path.parent.mkdir(parents=True, exist_ok=True)
+    if needed > (free := shutil.disk_usage(path.parent).free):
+        raise GazeError(
+            f"{path} needs about {needed / 1e9:.3g} GB more, and its disk has "
+            f"{free / 1e9:.3g} GB free. Make room, or choose another disk with -o."
         )
 
 

@@ -9,16 +9,20 @@ def low_passed(image: np.ndarray, points: np.ndarray, factor: int) -> tuple[np.n
 
     Returns that part, and the 2x3 matrix from the frame's pixels to its own.
     """
-    cells = np.array(image.shape[1::-1]) // factor
-    if cells.min() == 0:
+    cells = [side // factor for side in image.shape[1::-1]]
+    if min(cells) == 0:
         return image, np.eye(2, 3)
-    xs, ys = points[:, 0], points[:, 1]
-    first = np.clip(np.array([xs.min(), ys.min()]) // factor - 1, 0, cells - 1).astype(int)
-    last = np.clip(np.array([xs.max(), ys.max()]) // factor + 2, first + 1, cells).astype(int)
-    (left, top), (right, bottom) = first * factor, last * factor
-    size = (last - first).tolist()
+    spans = []
+    for values, count in zip(points.T, cells, strict=True):
+        first = int(min(count - 1, max(0, values.min() // factor - 1)))
+        spans.append((first, int(min(count, max(first + 1, values.max() // factor + 2)))))
+    (left, right), (top, bottom) = ((first * factor, last * factor) for first, last in spans)
+    size, shifts = (
+        [last - first for first, last in spans],
+        [0.5 / factor - 0.5 - first for first, _ in spans],
+    )
     region = cv2.resize(image[top:bottom, left:right], size, interpolation=cv2.INTER_AREA)
-    return region, np.c_[np.eye(2) / factor, 0.5 / factor - 0.5 - first]
+    return region, np.array([[1 / factor, 0, shifts[0]], [0, 1 / factor, shifts[1]]])
 
 
 def sample(image: np.ndarray, points: np.ndarray) -> np.ndarray:

@@ -116,8 +116,9 @@ class StripFile:
         """(N, 4) radians: gaze pitch, gaze yaw, head pitch, head yaw."""
         return self.column("labels", subjects).astype(np.float32, copy=False)
 
-    def has_column(self, name: str) -> bool:
-        return all(f"{subject}/{name}" in self._handles().hdf5 for subject in self.counts)
+    def has_column(self, name: str, subjects: Iterable[str] | None = None) -> bool:
+        chosen = self.select(subjects) or self.subjects
+        return all(f"{subject}/{name}" in self._handles().hdf5 for subject in chosen)
 
     def subject_attributes(self, subject: str) -> dict[str, Any]:
         return dict(self._handles().hdf5[subject].attrs)

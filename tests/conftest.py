@@ -82,6 +82,23 @@ def tiny_run(domains, tmp_path_factory):
     return cudaghr.train(*domains, folder, preset="tiny", steps=3, task_steps=3).folder
 
 
+@pytest.fixture(scope="session")
+def trained(tmp_path_factory):
+    """Briefly, but for real: untrained networks blow rounding up until no gradient repeats."""
+    import cudaghr
+
+    folder = tmp_path_factory.mktemp("trained")
+    strips = folder / "strips.h5"
+    render_strips(strips, DAYLIGHT, people=10, frames=40, seed=0, workers=1)
+    split(strips, seen=9)
+    settings = {
+        "config": {"schedule": {"steps": 300}},
+        "task_steps": 300,
+        "options": cudaghr.Options("cpu"),
+    }
+    return strips, cudaghr.train(strips, strips, folder / "run", preset="tiny", **settings).folder
+
+
 @pytest.fixture
 def gaze(tmp_path):
     """Runs the command in a scratch folder. `fails` is text that its one-line error must hold."""

@@ -8,48 +8,27 @@ from torch._subclasses.fake_tensor import FakeTensorMode
 
 import cudaghr
 from cudaghr import Options, Pace
+from cudaghr.evaluation.measures import mean_errors
 from cudaghr.hardware import Hardware, can_compile, supports
 from cudaghr.methods.cudaghr import CudaGhr
 from cudaghr.methods.estimator import EstimatorLesson
 from cudaghr.model_file import Bundle
 from cudaghr.networks.perceptual import random_features
 from cudaghr.presets import recipe_for
-from cudaghr.scoring import errors, redirection_errors
 from cudaghr.training import stepper
 from cudaghr.training.runtime import Runtime
 from cudaghr.training.strips import LabelledStrips, Strips
-from gazeprep import StripFile, split
-from gazeprep.synth.datasets import render_strips
-from gazeprep.synth.scene import DAYLIGHT
+from gazeprep import StripFile
 
 CPU, GPU = torch.device("cpu"), torch.device("cuda", 0)
 EVERY_LOSS = {"consistency_from": 0, "consistency_rise": 0}
 gpu = pytest.mark.gpu
 
 
-@pytest.fixture(scope="module")
-def trained(tmp_path_factory):
-    """Briefly, but for real: untrained networks blow rounding up until no gradient repeats."""
-    folder = tmp_path_factory.mktemp("trained")
-    strips = folder / "strips.h5"
-    render_strips(strips, DAYLIGHT, people=10, frames=40, seed=0, workers=1)
-    split(strips, seen=9)
-    settings = {
-        "config": {"schedule": {"steps": 300}},
-        "task_steps": 300,
-        "options": Options("cpu"),
-    }
-    return strips, cudaghr.train(strips, strips, folder / "run", preset="tiny", **settings).folder
-
-
 def test_a_short_run_learns_to_redirect(trained):
     strips, model = StripFile(trained[0]), cudaghr.load(trained[1])
-    pixels, wanted = strips.pixels("r009"), strips.labels("r000")
-    before, after = (
-        errors(*model.estimate(pixels), wanted),
-        redirection_errors(model, model, pixels, wanted),
-    )
-    assert after.gaze < before.gaze / 2 and after.head < before.head / 2
+    after, before, _ = mean_errors(model, model, strips, strips, ["r009"])
+    assert (after < before / 2).all()
 
 
 @pytest.fixture

@@ -1,9 +1,14 @@
-"""ImageNet weights from the Hugging Face Hub, checked against their hashes."""
+"""ImageNet weights, checked against their hashes."""
 
 import hashlib
+import pickle
 import re
+import sys
+from contextlib import redirect_stdout
+from http.client import HTTPException
 from pathlib import Path
 
+import torch
 from safetensors import safe_open
 from torch import Tensor
 
@@ -45,6 +50,21 @@ def imagenet_weights(name: str, pattern: str) -> dict[str, Tensor]:
     """The tensors whose torchvision names match `pattern`."""
     with safe_open(imagenet_file(name), "pt") as file:
         return {key: file.get_tensor(key) for key in file.keys() if re.match(pattern, key)}  # noqa: SIM118
+
+
+def alexnet_weights() -> dict[str, Tensor]:
+    """From $GAZE_MODELS or torch's cache, else from PyTorch's server. Its name holds its hash."""
+    url, folder = manifests.load("models")["alexnet"]["url"], models_folder()
+    try:
+        with redirect_stdout(sys.stderr):  # It announces a download, which would spoil --json.
+            return torch.hub.load_state_dict_from_url(
+                url, str(folder) if folder else None, "cpu", check_hash=True, weights_only=True
+            )
+    except (OSError, RuntimeError, EOFError, HTTPException, pickle.UnpicklingError) as error:
+        raise GazeError(
+            f"AlexNet's weights for LPIPS could not be loaded ({type(error).__name__}). Save {url} "
+            "in a folder and set GAZE_MODELS to it, or pass --lpips vgg or --lpips none."
+        ) from error
 
 
 def from_torchvision_resnet(key: str) -> str:

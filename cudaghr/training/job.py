@@ -10,7 +10,7 @@ from gazeprep.machine import keep_freed_memory
 
 from ..hardware import Hardware, can_compile, pick_device, supports
 from .lesson import Lesson
-from .loop import Loop, Pace
+from .loop import Loop, Pace, Watch
 from .processes import Processes, joined_processes
 from .run_folder import RunFolder
 from .runtime import Runtime
@@ -75,13 +75,17 @@ class Job:
         return Outcome(self.folder.path, config)
 
     def run(
-        self, make_lesson: Callable[[Runtime], Lesson], options: Options, processes: Processes
+        self,
+        make_lesson: Callable[[Runtime], Lesson],
+        options: Options,
+        processes: Processes,
+        watch: Watch | None = None,
     ) -> Outcome:
         runtime, config = Runtime(self.hardware(options), processes), self.plan(options).config
         lesson = make_lesson(runtime)
         processes.wait()  # Everyone has looked at the folder before the writer changes it.
         with self.folder.claimed(config, options.overwrite) if processes.writes else nullcontext():
             processes.wait()
-            loop = Loop(lesson, runtime, self.folder, options.pace)
+            loop = Loop(lesson, runtime, self.folder, options.pace, watch)
             loop.run(self.until)
         return Outcome(self.folder.path, config, loop.steps, [{}, *self.folder.logged()][-1])

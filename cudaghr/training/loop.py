@@ -4,7 +4,7 @@ import math
 import signal
 import threading
 import time
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import ExitStack, closing, contextmanager
 from dataclasses import dataclass
 
@@ -14,6 +14,7 @@ from torch import Tensor
 from gazeprep.errors import GazeError
 from gazeprep.progress import progress_bar
 
+from ..hardware import Hardware
 from ..tensor_files import read_tensors, under, write_tensors
 from .lesson import Lesson
 from .run_folder import Log, RunFolder
@@ -21,6 +22,9 @@ from .runtime import Runtime
 from .stepper import Stepper
 
 SAVE_SECONDS = 300
+Watch = Callable[[Hardware], dict[str, float]]
+"""Scores the model as it stands, for the log."""
+_WATCHES, _MOST_STEPS_UNWATCHED = 20, 1000
 
 
 class Stopped(GazeError):
@@ -43,7 +47,10 @@ class Pace:
 
 
 class Loop:
-    def __init__(self, lesson: Lesson, runtime: Runtime, folder: RunFolder, pace: Pace) -> None:
+    def __init__(
+        self, lesson: Lesson, runtime: Runtime, folder: RunFolder, pace: Pace, watch: Watch | None
+    ) -> None:
+        self._watch = watch
         self._lesson, self._runtime, self._folder, self._pace = lesson, runtime, folder, pace
         self._stepper = Stepper(lesson, runtime)
         self._log: Log | None = None
@@ -87,7 +94,7 @@ class Loop:
                 if logged or saves or not self._runtime.hardware.is_gpu:
                     self._require_finite([processes.total(running.clone())])
                 values = self._means(losses) if logged else {}
-                values |= self._lesson.review(steps)
+                values |= self._lesson.review(steps) | self._watched(until)
                 self.seconds = time.monotonic() - origin
                 if values and self._log:
                     rate = self._lesson.schedule.rate_at(steps - 1)
@@ -100,6 +107,11 @@ class Loop:
                 if stops:
                     raise Stopped(f"Stopped and saved at step {steps}. The same line carries on.")
         processes.wait()
+
+    def _watched(self, until: int) -> dict[str, float]:
+        every = min(_MOST_STEPS_UNWATCHED, math.ceil(self._lesson.schedule.steps / _WATCHES))
+        is_due = self.steps % every == 0 or self.steps == until
+        return self._watch(self._runtime.hardware) if self._watch and self._log and is_due else {}
 
     def _means(self, losses: Mapping[str, Tensor]) -> dict[str, float]:
         processes = self._runtime.processes

@@ -12,6 +12,14 @@ from gazeprep.strip_file import StripFile
 from gazeprep.strip_format import Flag
 
 
+def is_trusted(file: StripFile, subjects: Sequence[str]) -> np.ndarray:
+    """For each row, whether its labels are known and not in doubt."""
+    trusted = np.isfinite(file.labels(subjects)).all(1)
+    if file.has_column("flags", subjects):
+        trusted &= np.isin(file.column("flags", subjects), (0, Flag.BLINK))
+    return trusted
+
+
 class Strips:
     """Equalized pictures of some subjects. It has no labels to give."""
 
@@ -37,14 +45,11 @@ class Strips:
 
 
 class LabelledStrips(Strips):
-    """Only the rows whose labels are known and not in doubt."""
+    """Only the rows with trusted labels."""
 
     def __init__(self, file: StripFile, subjects: Sequence[str]) -> None:
         super().__init__(file, subjects)
-        labels = self._dataset.labels()
-        trusted = np.isfinite(labels).all(1)
-        if file.has_column("flags"):
-            trusted &= np.isin(file.column("flags", subjects), (0, Flag.BLINK))
+        labels, trusted = self._dataset.labels(), is_trusted(file, subjects)
         self._rows, self.labels = np.flatnonzero(trusted), labels[trusted]
         if subjects and not len(self):
             raise GazeError(f"{file.path} has no gaze labels for {subjects[0]} and the like.")

@@ -1,20 +1,16 @@
 """A report as one self-contained HTML page."""
 
-import base64
 import heapq
-import io
 from collections import Counter
 from itertools import islice
 from pathlib import Path
 
 import cv2
-import jinja2
 import numpy as np
-import simplejpeg
 from matplotlib.figure import Figure
 
+from .. import pages
 from ..angles import to_direction
-from ..files import atomic
 from ..pipeline.summary import read_skipped
 from ..strip_file import StripFile
 from ..strip_format import skipped_path
@@ -31,8 +27,9 @@ def write_page(path: Path, report: Report, strips: StripFile, sample: Sample) ->
         lost[entry["subject"]] += entry["frames"]
     shown = Sample(strips, [sample.rows[at] for at in spread(len(sample.rows), _STRIPS)])
     worst = _worst_fits(strips)
-    templates = jinja2.Environment(loader=jinja2.PackageLoader(__package__, "."), autoescape=True)
-    page = templates.get_template("page.html").render(
+    pages.write_page(
+        path,
+        __package__,
         report=report,
         density=_density(np.degrees(strips.labels())),
         strips=_cards(shown),
@@ -41,8 +38,6 @@ def write_page(path: Path, report: Report, strips: StripFile, sample: Sample) ->
         yields={name: (strips.counts.get(name, 0), lost[name]) for name in strips.counts | lost},
         skipped=list(islice(read_skipped(skipped_path(strips.path)), _SKIPPED)),
     )
-    with atomic(path) as temporary:
-        temporary.write_text(page, "utf-8", "backslashreplace")
 
 
 def with_arrows(strip: np.ndarray, labels: np.ndarray) -> np.ndarray:
@@ -63,7 +58,7 @@ def _cards(sample: Sample) -> list[dict]:
         {
             "place": place,
             "degrees": np.degrees(labels).tolist(),
-            "image": _embedded(simplejpeg.encode_jpeg(with_arrows(pixels, labels), 92), "jpeg"),
+            "image": with_arrows(pixels, labels),
         }
         for place, pixels, labels in zip(sample.rows, sample.pixels, sample.labels, strict=True)
     ]
@@ -77,7 +72,7 @@ def _worst_fits(strips: StripFile) -> dict[tuple[str, int], float]:
     return {(s, row): float(error) for error, s, row in heapq.nlargest(_WORST, candidates) if error}
 
 
-def _density(degrees: np.ndarray) -> str:
+def _density(degrees: np.ndarray) -> Figure:
     figure = Figure((9, 4.2), layout="constrained")
     reach = np.abs(degrees[np.isfinite(degrees)]).max(initial=30)
     for axes, name, pairs in zip(
@@ -88,10 +83,4 @@ def _density(degrees: np.ndarray) -> str:
         axes.hist2d(yaw, pitch, bins, range=[(-reach, reach)] * 2, cmin=1)
         axes.set(title=name, xlabel="yaw (+ is image left)", ylabel="pitch (+ is up)", aspect=1)
         axes.invert_xaxis()
-    image = io.BytesIO()
-    figure.savefig(image, format="png")
-    return _embedded(image.getvalue(), "png")
-
-
-def _embedded(image: bytes, kind: str) -> str:
-    return f"data:image/{kind};base64,{base64.b64encode(image).decode()}"
+    return figure

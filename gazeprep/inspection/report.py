@@ -5,7 +5,6 @@ from pathlib import Path
 
 import numpy as np
 
-from ..errors import GazeError
 from ..files import AnyPath, refuse_existing
 from ..pipeline.summary import count_flags, tally
 from ..strip_file import StripFile
@@ -47,9 +46,7 @@ def inspect(file: AnyPath, html: AnyPath | None = None, overwrite: bool = False)
     """What a strip file holds, and the verdict of each check. `html` also gets it as one page."""
     strips = StripFile(file)
     if html is not None:
-        if Path(html).suffix.lower() not in (".html", ".htm"):
-            raise GazeError(f"--html {html} should end in .html.")
-        refuse_existing(Path(html), overwrite, "--html")
+        refuse_existing(Path(html), overwrite, "--html", ".html")
     sample, degrees = Sample.spread_over(strips), np.degrees(strips.labels(), dtype=float)
     known = {
         name: angles[np.isfinite(angles)] for name, angles in zip(LABELS, degrees.T, strict=True)

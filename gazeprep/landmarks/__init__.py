@@ -12,9 +12,6 @@ from ..errors import GazeError
 
 
 class Landmarker(Protocol):
-    batch_size: int
-    """How many frames it likes at a time."""
-
     def locate(
         self, images: Sequence[np.ndarray], follows: Sequence[bool]
     ) -> list[np.ndarray | None]:

@@ -38,8 +38,11 @@ class Detector:
         width, height = shrunk = np.maximum(1, np.round(size * side / size.max())).astype(int)
         left, top = corner = (side - shrunk) // 2
         square = np.zeros((side, side, 3), np.uint8)
+        # Sixteen samples a pixel are enough to find a face, and far quicker than an exact average.
         square[top : top + height, left : left + width] = cv2.resize(
-            image, (width, height), interpolation=cv2.INTER_AREA
+            cv2.resize(image, (2 * width, 2 * height)),
+            (width, height),
+            interpolation=cv2.INTER_AREA,
         )
         offsets, logits = self._network(square)
         found = np.flatnonzero(logits.ravel() > 0)

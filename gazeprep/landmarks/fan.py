@@ -13,13 +13,11 @@ from face_alignment.detection.sfd import sfd_detector
 
 from ..errors import GazeError
 
-DETECTION_SIDE = 640
+DETECTION_SIDE, FACES_AT_ONCE = 640, 8
 WEIGHT_URLS = (sfd_detector.models_urls["s3fd"], face_alignment.api.models_urls["2DFAN-4"])
 
 
 class FanLandmarker:
-    batch_size = 8
-
     def __init__(self, models: Path | None = None) -> None:
         if models:
             torch.hub.set_dir(models)
@@ -29,7 +27,7 @@ class FanLandmarker:
                 face_alignment.LandmarksType.TWO_D,
                 device=self._device,
                 compile=False,
-                max_batch_size=self.batch_size,
+                max_batch_size=FACES_AT_ONCE,
             )
         except (OSError, RuntimeError, EOFError, pickle.UnpicklingError) as error:
             raise GazeError(

@@ -39,9 +39,10 @@ class FaceMesh:
             self._last, self._steady = None, True
         last = self._last
         vertices = self.fit(image, last) if last and self._steady else None
-        if vertices is None or not _is_near(box_around(vertices), last):
-            vertices = self.detect(image)
         self._last = None if vertices is None else box_around(vertices)
+        if not _is_near(self._last, last):
+            vertices = self.detect(image)
+            self._last = None if vertices is None else box_around(vertices)
         self._steady = last is None or _is_near(self._last, last)
         return vertices
 
@@ -58,7 +59,7 @@ class FaceMesh:
         cos, sin = scale * math.cos(box.roll), scale * math.sin(box.roll)
         turn = np.array([[cos, -sin], [sin, cos]])
         corner = np.array([box.x, box.y]) - turn.sum(1) * (side - 1) / 2
-        to_source = np.c_[turn, corner]
+        to_source = np.column_stack([turn, corner])
         if scale >= 2:
             corners = np.array([[0, 0], [0, side], [side, 0], [side, side]]) @ turn.T + corner
             image, to_region = low_passed(image, corners, int(scale))
@@ -69,7 +70,9 @@ class FaceMesh:
             return None
         vertices = vertices.reshape(VERTICES, 3).astype(float)
         # The network measures from the crop's edge, and OpenCV from its first pixel's centre.
-        return np.c_[(vertices[:, :2] - 0.5) @ turn.T + corner, vertices[:, 2] * scale]
+        vertices[:, :2] = (vertices[:, :2] - 0.5) @ turn.T + corner
+        vertices[:, 2] *= scale
+        return vertices
 
 
 def box_around(vertices: np.ndarray) -> Box:
@@ -93,8 +96,6 @@ def _is_near(box: Box | None, other: Box | None) -> bool:
 
 class MeshLandmarker:
     """Each iBUG point is a fixed blend of vertices: see docs/preprocessing.md."""
-
-    batch_size = 1
 
     def __init__(self, models: Path | None = None) -> None:
         self._mesh = FaceMesh(models)

@@ -17,7 +17,7 @@ from ..cluster import cluster_workers
 from ..entries import Entry, natural_order
 from ..errors import GazeError
 from ..face_shape import FaceModel
-from ..files import AnyPath, exclusive, refuse_existing
+from ..files import AnyPath, exclusive, refuse_existing, require_space
 from ..frames import Recording
 from ..landmarks.mesh_weights import model_folder
 from ..progress import progress_bar
@@ -104,7 +104,9 @@ def preprocess(
         try:
             building = PartialFile(output, job, overwrite)
             remaining = _after(building.progress.subjects, recordings)
-            _check_space(output, remaining, options.crop)
+            require_space(
+                output, sum(r.count for r in remaining) * part_dtype(options.crop).itemsize
+            )
             with (
                 cluster_workers(scheduler, workers)
                 if scheduler
@@ -172,16 +174,6 @@ def _fetch_weights(options: Options) -> None:
 def _after(subjects_done: int, recordings: Sequence[Recording]) -> list[Recording]:
     done = set(list(dict.fromkeys(r.subject for r in recordings))[:subjects_done])
     return [recording for recording in recordings if recording.subject not in done]
-
-
-def _check_space(output: Path, recordings: Sequence[Recording], crop: VirtualCamera) -> None:
-    needed = sum(recording.count for recording in recordings) * part_dtype(crop).itemsize
-    free = shutil.disk_usage(output.parent).free
-    if needed > free:
-        raise GazeError(
-            f"{output} needs about {needed / 1e9:.3g} GB more, and its disk has "
-            f"{free / 1e9:.3g} GB free. Make room, or choose another disk with -o."
-        )
 
 
 def _worker_count(asked: int | None, recordings: Sequence[Recording], options: Options) -> int:

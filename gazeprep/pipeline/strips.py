@@ -2,10 +2,11 @@
 
 import math
 import os
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import groupby
 from pathlib import Path
+from typing import TypeVar
 
 import numpy as np
 
@@ -25,6 +26,7 @@ DETECT_EVERY = 32
 LANDMARK_SIDE = 1000
 """A JPEG is decoded for the landmarker at the smallest size whose long side is at least this."""
 MIN_DISTANCE_MM = 20
+BATCH_PIXELS = 16 * 640 * 480
 
 
 @dataclass(frozen=True)
@@ -87,66 +89,97 @@ def make_strips(
     landmarker = None
     if options.landmarker != "dataset":
         landmarker = landmarkers.load(options.landmarker, options.models)
-    batch_size = landmarker.batch_size if landmarker else 1
     for _, block in groupby(frames, lambda item: item[0] // DETECT_EVERY):
         tracking = False
-        for _, batch in groupby(block, lambda item: item[0] // batch_size):
-            opened = [_open(frame, bool(landmarker)) for _, frame in batch]
-            usable = [item for item in opened if isinstance(item, _Opened)]
-            found = iter(_locate(landmarker, usable, tracking))
+        for batch in _batches(_open(frame) for _, frame in block):
+            # Stage by stage over a batch, each stage's code and weights stay in the cache.
+            if landmarker:
+                batch = [_step(_Opened.decoded, item) for item in batch]
+            usable = [item for item in batch if isinstance(item, _Opened)]
+            _locate(landmarker, usable, tracking)
             tracking = tracking or bool(usable)
-            for item in opened:
-                if isinstance(item, Skipped):
-                    yield item
-                    continue
-                try:
-                    yield _normalize(item, next(found), options, face_points)
-                except UnusableFrame as problem:
-                    yield Skipped(item.frame.name, problem.reason, problem.detail)
+            posed = [_step(_with_view, item, options, face_points) for item in batch]
+            posed = [_step(_decoded, item) for item in posed]
+            yield from [_step(_warped, item, options) for item in posed]
 
 
-@dataclass(frozen=True)
+@dataclass
 class _Opened:
     frame: Frame
     picture: Picture
     camera: Camera
+    landmarks: np.ndarray | None
 
     def for_landmarks(self) -> tuple[np.ndarray, int]:
         return self.picture.pixels(max(self.picture.width, self.picture.height) / LANDMARK_SIDE)
 
+    def decoded(self) -> "_Opened":
+        self.for_landmarks()
+        return self
 
-def _open(frame: Frame | Skipped, decode: bool) -> _Opened | Skipped:
+
+@dataclass(frozen=True)
+class _Posed:
+    frame: Frame
+    opened: _Opened
+    view: View
+    fit_error: float
+    flags: Flag
+
+
+Item = TypeVar("Item", _Opened, _Posed)
+Result = TypeVar("Result")
+
+
+def _step(
+    work: Callable[..., Result], item: Item | Skipped, *arguments: object
+) -> Result | Skipped:
+    if isinstance(item, Skipped):
+        return item
+    try:
+        return work(item, *arguments)
+    except UnusableFrame as problem:
+        return Skipped(item.frame.name, problem.reason, problem.detail)
+
+
+def _open(frame: Frame | Skipped) -> _Opened | Skipped:
     if isinstance(frame, Skipped):
         return frame
     try:
         picture = frame.picture()
         camera = frame.camera(picture) if callable(frame.camera) else frame.camera
-        opened = _Opened(frame, picture, camera)
-        if decode:
-            opened.for_landmarks()
-        return opened
+        return _Opened(frame, picture, camera, frame.landmarks)
     except UnusableFrame as problem:
         return Skipped(frame.name, problem.reason, problem.detail)
 
 
+def _batches(items: Iterable[_Opened | Skipped]) -> Iterator[list[_Opened | Skipped]]:
+    batch, pixels = [], 0
+    for item in items:
+        batch.append(item)
+        pixels += item.picture.width * item.picture.height if isinstance(item, _Opened) else 0
+        if pixels >= BATCH_PIXELS:
+            yield batch
+            batch, pixels = [], 0
+    yield batch
+
+
 def _locate(
     landmarker: landmarkers.Landmarker | None, items: Sequence[_Opened], tracking: bool
-) -> list[np.ndarray | None]:
+) -> None:
     if landmarker is None or not items:
-        return [item.frame.landmarks for item in items]
+        return
     images, reductions = zip(*(item.for_landmarks() for item in items), strict=True)
     follows = [item.frame.follows and (tracking or at > 0) for at, item in enumerate(items)]
-    return [
-        None if points is None else (points + 0.5) * reduction - 0.5
-        for points, reduction in zip(landmarker.locate(images, follows), reductions, strict=True)
-    ]
+    for item, points, reduction in zip(
+        items, landmarker.locate(images, follows), reductions, strict=True
+    ):
+        item.landmarks = None if points is None else (points + 0.5) * reduction - 0.5
 
 
-def _find_pose(
-    item: _Opened, landmarks: np.ndarray | None, options: Options, face_points: np.ndarray
-) -> tuple[Pose, float]:
-    if landmarks is not None:
-        return fit_pose(landmarks[POSE_LANDMARKS], item.camera, face_points)
+def _find_pose(item: _Opened, options: Options, face_points: np.ndarray) -> tuple[Pose, float]:
+    if item.landmarks is not None:
+        return fit_pose(item.landmarks[POSE_LANDMARKS], item.camera, face_points)
     if options.landmarker != "dataset":
         raise UnusableFrame("no face")
     if item.frame.pose is None:
@@ -154,31 +187,48 @@ def _find_pose(
     return item.frame.pose, math.nan
 
 
-def _normalize(
-    item: _Opened, landmarks: np.ndarray | None, options: Options, face_points: np.ndarray
-) -> Strip:
-    frame, picture, camera = item.frame, item.picture, item.camera
-    pose, fit_error = _find_pose(item, landmarks, options, face_points)
-    if not np.isfinite(pose.rotation.sum() + pose.translation.sum()):
+def _with_view(item: _Opened, options: Options, face_points: np.ndarray) -> _Posed:
+    frame, size = item.frame, (item.picture.width, item.picture.height)
+    pose, fit_error = _find_pose(item, options, face_points)
+    if not math.isfinite(pose.rotation.sum() + pose.translation.sum()):
         raise UnusableFrame("no head pose", "it is not made of numbers")
     if pose.translation[2] < MIN_DISTANCE_MM:
         raise UnusableFrame("no head pose", "it is not in front of the camera, in mm")
     view = View.of(pose, options.crop)
-    size = (picture.width, picture.height)
-    flags = frame.flags | quality.judge(view, camera, size, fit_error, frame.head_yaw_hint)
+    flags = frame.flags | quality.judge(view, item.camera, size, fit_error, frame.head_yaw_hint)
     if not options.keep_all and (faults := flags & ~Flag.BLINK):
         raise UnusableFrame(next(iter(faults)).words)
+    return _Posed(frame, item, view, fit_error, flags)
+
+
+def _source(item: _Posed) -> tuple[np.ndarray, int]:
+    return item.opened.picture.pixels(item.view.shrinkage(item.opened.camera))
+
+
+def _decoded(item: _Posed) -> _Posed:
+    _source(item)
+    return item
+
+
+def _warped(item: _Posed, options: Options) -> Strip:
+    frame, view, flags, camera, landmarks = (
+        item.frame,
+        item.view,
+        item.flags,
+        item.opened.camera,
+        item.opened.landmarks,
+    )
     if isinstance(frame.target, GazeAngles):
         angles = np.array([frame.target.pitch, frame.target.yaw])
-        target = target_from_angles(angles, pose.apply(BETWEEN_EYES))
+        target = target_from_angles(angles, view.pose.apply(BETWEEN_EYES))
     else:
         target = np.full(3, np.nan) if frame.target is None else np.asarray(frame.target, float)
-    image, reduction = picture.pixels(view.shrinkage(camera))
+    image, reduction = _source(item)
     seen_through = camera if reduction == 1 else camera.scaled(1 / reduction)
     pixels = view.warp(image, seen_through, options.recentred)
     if landmarks is not None and is_blinking(image, (landmarks + 0.5) / reduction - 0.5):
         flags |= Flag.BLINK
     return Strip(
-        frame.name, pixels, view.labels(target), view, camera, target, landmarks, fit_error, flags,
-        frame.orientation,
+        frame.name, pixels, view.labels(target), view, camera, target, landmarks, item.fit_error,
+        flags, frame.orientation,
     )  # fmt: skip

@@ -16,8 +16,8 @@ from ..head_pose import FACE_POINTS
 from ..strip_format import ROW
 from .strips import DETECT_EVERY, Options, Strip, make_strips
 
-MAX_TASK_FRAMES = 512
-MAX_TASKS_PER_RECORDING = 256
+MAX_TASK_FRAMES = 2048
+MAX_TASKS_PER_RECORDING = 64
 """Each task reads its recording's annotations from the top, so their number must stay bounded."""
 
 
@@ -52,15 +52,20 @@ def part_dtype(crop: VirtualCamera) -> np.dtype:
 def divide(
     recordings: Sequence[Recording], workers: int, shapes: Mapping[str, np.ndarray]
 ) -> list[Task]:
-    share = sum(recording.count for recording in recordings) // (16 * workers)
-    tasks = []
+    """Tasks shrink toward the end, so that the workers finish together."""
+    tasks, left = [], sum(recording.count for recording in recordings)
     for recording in recordings:
-        size = max(min(share, MAX_TASK_FRAMES), recording.count // MAX_TASKS_PER_RECORDING)
-        size = max(1, size // DETECT_EVERY) * DETECT_EVERY
-        starts = range(0, max(1, recording.count), size) if recording.divisible else [0]
-        stops = [*starts[1:], None]
-        shape = shapes.get(recording.subject, FACE_POINTS)
-        tasks += [Task(recording, *bounds, shape) for bounds in zip(starts, stops, strict=True)]
+        start, shape = 0, shapes.get(recording.subject, FACE_POINTS)
+        while True:
+            share = min((left - start) // (3 * workers), MAX_TASK_FRAMES)
+            size = max(share, recording.count // MAX_TASKS_PER_RECORDING)
+            stop = start + (1 + size // DETECT_EVERY) * DETECT_EVERY
+            if stop >= recording.count or not recording.divisible:
+                break
+            tasks.append(Task(recording, start, stop, shape))
+            start = stop
+        tasks.append(Task(recording, start, None, shape))
+        left -= recording.count
     return tasks
 
 

@@ -1,0 +1,228 @@
+"""Commands for the paper's tables and figures."""
+
+from dataclasses import asdict
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from .options import (
+    SOURCE,
+    TARGET,
+    Compile,
+    Config,
+    Device,
+    Init,
+    Json,
+    Judge,
+    Overwrite,
+    Precision,
+    Preset,
+    Readers,
+    Source,
+    Steps,
+    TaskNet,
+    TaskSteps,
+    names,
+    output,
+    report,
+)
+
+OneModel = Annotated[Path, typer.Argument(help="A run folder or a weights file.")]
+Models = Annotated[list[Path], typer.Argument(help="Run folders or weights files.")]
+Target = Annotated[Path, typer.Option(help="The strip file whose people are redirected.")]
+Lpips = Annotated[str, typer.Option(help="Its backbone: alex, as in the paper, vgg, or none.")]
+Subsets = Annotated[
+    list[str] | None, typer.Option("--subset", help="unseen, seen or all. Repeatable.")
+]
+Draws = Annotated[int, typer.Option("--seed", help="Decides the pairs and the angles.")]
+Html = Annotated[Path | None, typer.Option(help="Also write a page with pictures.")]
+Latex = Annotated[Path | None, typer.Option(help="Also write the table as a .tex file.")]
+MixedPoses = Annotated[
+    bool, typer.Option("--mixed-poses", help="Allow head poses from different landmarkers.")
+]
+
+
+def evaluate(
+    models: Models,
+    source: Source = SOURCE,
+    target: Target = TARGET,
+    judge: Judge = None,
+    lpips: Lpips = "alex",
+    subsets: Subsets = None,
+    seed: Draws = 0,
+    html: Html = None,
+    latex: Latex = None,
+    mixed_poses: MixedPoses = False,
+    batch_size: Annotated[int, typer.Option(help="Strips at a time.")] = 64,
+    workers: Readers = None,
+    device: Device = None,
+    precision: Precision = None,
+    overwrite: Overwrite = False,
+    as_json: Json = False,
+) -> None:
+    """The paper's Table 1, beside an independent judge and doing nothing."""
+    import cudaghr
+    from cudaghr.evaluation.tables import as_text
+
+    protocol = cudaghr.Protocol(
+        judge=judge,
+        lpips=lpips,
+        subsets=subsets,
+        seed=seed,
+        mixed_poses=mixed_poses,
+        batch_size=batch_size,
+        readers=1 if workers is None else workers,
+        device=device,
+        precision=precision,
+        html=html,
+        latex=latex,
+        overwrite=overwrite,
+    )
+    evaluation = cudaghr.evaluate(models, source, target, protocol)
+    report(evaluation.as_json(), as_text(evaluation), as_json)
+
+
+def sweep(
+    model: OneModel,
+    file: Annotated[Path, typer.Argument(help="A strip file.")] = TARGET,
+    out: Annotated[Path, output("The picture. The animation goes beside it.")] = Path("sweep.png"),
+    subject: Annotated[
+        str | None, typer.Option(help="Whose strip.", show_default="the last")
+    ] = None,
+    row: Annotated[int, typer.Option(help="Which of their strips, from 0.")] = 0,
+    device: Device = None,
+    overwrite: Overwrite = False,
+    as_json: Json = False,
+) -> None:
+    """Figure 4: gaze and head from -30 to 30 degrees, as a picture and an animation."""
+    import cudaghr
+
+    loaded = cudaghr.load(model, device=device)
+    still, moving = cudaghr.sweep(loaded, file, out, subject=subject, row=row, overwrite=overwrite)
+    report({"picture": still, "animation": moving}, [f"{still} and {moving}"], as_json)
+
+
+def ablate(
+    source: Source = SOURCE,
+    target: Target = TARGET,
+    out: Annotated[Path, output("The folder that gets the six runs.")] = Path("runs"),
+    preset: Preset = "paper",
+    config: Config = None,
+    task_net: TaskNet = None,
+    init: Init = None,
+    steps: Steps = None,
+    task_steps: TaskSteps = None,
+    judge: Judge = None,
+    lpips: Lpips = "alex",
+    subsets: Subsets = None,
+    html: Html = None,
+    latex: Latex = None,
+    mixed_poses: MixedPoses = False,
+    device: Device = None,
+    precision: Precision = None,
+    compiles: Compile = None,
+    overwrite: Annotated[bool, typer.Option("--overwrite", help="Replace the reports.")] = False,
+    as_json: Json = False,
+) -> None:
+    """Table 2: the whole model and five that each lack a loss. The same line again resumes."""
+    import cudaghr
+    from cudaghr.evaluation.tables import as_text
+
+    evaluation = cudaghr.ablate(
+        source,
+        target,
+        out,
+        preset=preset,
+        config=config,
+        task_net=task_net,
+        init=init,
+        steps=steps,
+        task_steps=task_steps,
+        options=cudaghr.Options(device, precision, compiles),
+        protocol=cudaghr.Protocol(
+            judge,
+            lpips,
+            subsets,
+            mixed_poses=mixed_poses,
+            device=device,
+            html=html,
+            latex=latex,
+            overwrite=overwrite,
+        ),
+    )
+    if evaluation:
+        report(evaluation.as_json(), as_text(evaluation), as_json)
+
+
+def generate(
+    model: OneModel,
+    out: Annotated[Path, output("The strip file.")] = Path("data/generated.h5"),
+    source: Source = SOURCE,
+    target: Target = TARGET,
+    per_subject: Annotated[
+        int | None, typer.Option(help="Strips of each subject.", show_default="as many as it has")
+    ] = None,
+    subjects: Annotated[str | None, typer.Option(help="Only these: p00,p03,...")] = None,
+    seed: Draws = 0,
+    mixed_poses: MixedPoses = False,
+    device: Device = None,
+    precision: Precision = None,
+    overwrite: Overwrite = False,
+    as_json: Json = False,
+) -> None:
+    """New labelled strips: the target's people, at angles like the source's."""
+    import cudaghr
+
+    file = cudaghr.generate(
+        cudaghr.load(model, precision, device),
+        out,
+        source,
+        target,
+        per_subject=per_subject,
+        subjects=names(subjects),
+        seed=seed,
+        mixed_poses=mixed_poses,
+        overwrite=overwrite,
+    )
+    line = f"{out}: {len(file):,} equalized strips of {len(file.subjects):,} subject(s)."
+    report({"output": out, "subjects": file.counts}, [line], as_json)
+
+
+def downstream(
+    models: Models,
+    source: Source = SOURCE,
+    target: Target = TARGET,
+    out: Annotated[Path, output("The folder for its runs.")] = Path("runs/downstream"),
+    preset: Preset = "paper",
+    config: Config = None,
+    folds: Annotated[
+        int | None, typer.Option(help="K folds.", show_default="one per subject")
+    ] = None,
+    pretrain_on_everyone: Annotated[
+        bool,
+        typer.Option("--pretrain-on-everyone", help="Test subjects too, as in the paper."),
+    ] = False,
+    mixed_poses: MixedPoses = False,
+    device: Device = None,
+    precision: Precision = None,
+    compiles: Compile = None,
+    as_json: Json = False,
+) -> None:
+    """Table 3: estimators from random, ImageNet and generated starts. The same line resumes."""
+    import cudaghr
+    from cudaghr.experiments.downstream import as_text
+
+    rows = cudaghr.downstream(
+        models,
+        source,
+        target,
+        out,
+        preset=preset,
+        config=config,
+        folds=folds,
+        pretrain_on_everyone=pretrain_on_everyone,
+        mixed_poses=mixed_poses,
+        options=cudaghr.Options(device, precision, compiles),
+    )
+    report([asdict(row) for row in rows], as_text(rows), as_json)

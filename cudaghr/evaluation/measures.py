@@ -1,0 +1,138 @@
+"""The paper's metrics for every strip (section 4.3)."""
+
+from collections.abc import Callable, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from typing import Protocol
+
+import numpy as np
+
+from gazeprep.angles import error_degrees
+from gazeprep.dataset import StripDataset
+from gazeprep.progress import progress_bar
+from gazeprep.strip_file import StripFile
+from gazeprep.workers import Workers
+
+from .pairs import Density, Pairs
+
+ERRORS = ("gaze_error", "head_error", "gaze_to_head", "head_to_gaze")
+GAZE, HEAD = slice(0, 2), slice(2, 4)
+Similarity = Callable[[np.ndarray, np.ndarray], np.ndarray]
+
+
+class Judge(Protocol):
+    def estimate(self, pixels: np.ndarray, equalized: bool) -> tuple[np.ndarray, np.ndarray]: ...
+
+
+class Redirects(Protocol):
+    def variants(
+        self, pixels: np.ndarray, wanted: np.ndarray, equalized: bool, own: np.ndarray | None
+    ) -> np.ndarray: ...
+
+
+@dataclass(frozen=True, eq=False)
+class Measures:
+    """One row for each strip. Among models, the last is doing nothing."""
+
+    subjects: np.ndarray
+    wanted: np.ndarray
+    judge_errors: dict[str, np.ndarray]
+    """By judge, (N, 2): its gaze and head error on the real strip, or NaN."""
+    errors: dict[str, np.ndarray]
+    """By judge, (N, models, 4), as in ERRORS."""
+    lpips: np.ndarray
+    """(N, models), or NaN."""
+
+
+def one_at_a_time(wanted: np.ndarray) -> np.ndarray:
+    """(N, 3, 4): keep both factors, move gaze alone, move the head alone."""
+    asked = np.full((len(wanted), 3, 4), np.nan, np.float32)
+    asked[:, 1, GAZE], asked[:, 2, HEAD] = wanted[:, GAZE], wanted[:, HEAD]
+    return asked
+
+
+def errors_of(readings: np.ndarray, wanted: np.ndarray) -> np.ndarray:
+    """(N, 4) ERRORS, from a judge's (N, 3, 4) readings of `one_at_a_time`."""
+    rebuilt, new_gaze, new_head = readings.swapaxes(0, 1)
+    pairs = [(new_gaze, wanted, GAZE), (new_head, wanted, HEAD)]
+    pairs += [(new_gaze, rebuilt, HEAD), (new_head, rebuilt, GAZE)]
+    return np.stack([error_degrees(a[:, factor], b[:, factor]) for a, b, factor in pairs], 1)
+
+
+def read(judge: Judge, pixels: np.ndarray) -> np.ndarray:
+    """(..., 4) for equalized strips in any number of leading axes."""
+    labels = np.hstack(judge.estimate(pixels.reshape(-1, *pixels.shape[-3:]), equalized=True))
+    return labels.reshape(*pixels.shape[:-3], 4)
+
+
+def measure(
+    file: StripFile,
+    pairs: Sequence[Pairs],
+    models: Sequence[Redirects],
+    judges: Mapping[str, Judge],
+    similarity: Similarity | None = None,
+    *,
+    batch_size: int = 64,
+    readers: int = 1,
+    progress: bool = False,
+) -> Measures:
+    dataset = StripDataset(file, [own.subject for own in pairs], equalized=True)
+    counts = [len(own.labels) for own in pairs]
+    starts = np.cumsum([0, *counts[:-1]])
+    partners = np.concatenate(
+        [start + own.partners for start, own in zip(starts, pairs, strict=True)]
+    )
+    labels, wanted = (
+        np.vstack([getattr(own, name) for own in pairs]) for name in ("labels", "wanted")
+    )
+    real = {name: np.empty_like(labels) for name in judges}
+    errors = {name: np.empty((len(labels), len(models) + 1, len(ERRORS))) for name in judges}
+    lpips = np.full((len(labels), len(models) + 1), np.nan)
+
+    def load(start: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        rows = np.arange(start, min(start + batch_size, len(labels)))
+        others = partners[rows] if similarity else []
+        first, second = (
+            np.array([dataset[row]["pixels"] for row in some]) for some in (rows, others)
+        )
+        return rows, first, second
+
+    with (
+        ThreadPoolExecutor(max(1, readers)) as threads,
+        progress_bar("evaluating", len(labels), "strip", progress) as bar,
+    ):
+        loader = Workers(readers, threads if readers else None)
+        for rows, pixels, others in loader.map(load, range(0, len(labels), batch_size)):
+            asked = one_at_a_time(wanted[rows])
+            if similarity:
+                asked = np.concatenate([asked, labels[partners[rows], None]], 1)
+                lpips[rows, -1] = similarity(pixels, others)
+            for name, judge in judges.items():
+                real[name][rows] = read(judge, pixels)
+                errors[name][rows, -1] = errors_of(
+                    real[name][rows, None].repeat(3, 1), wanted[rows]
+                )
+            for place, model in enumerate(models):
+                own = (real[name][rows] for name, judge in judges.items() if judge is model)  # type: ignore[comparison-overlap]
+                drawn = model.variants(pixels, asked, equalized=True, own=next(own, None))
+                for name, judge in judges.items():
+                    errors[name][rows, place] = errors_of(read(judge, drawn[:, :3]), wanted[rows])
+                if similarity:
+                    lpips[rows, place] = similarity(drawn[:, 3], others)
+            bar.update(len(rows))
+    lpips[np.isnan(labels[partners, 0])] = np.nan
+    own_errors = {
+        name: error_degrees(r.reshape(-1, 2, 2), labels.reshape(-1, 2, 2))
+        for name, r in real.items()
+    }
+    return Measures(np.repeat(dataset.subjects, counts), wanted, own_errors, errors, lpips)
+
+
+def mean_errors(
+    model: Redirects, judge: Judge, source: StripFile, target: StripFile, subjects: Sequence[str]
+) -> np.ndarray:
+    """Gaze and head error of the model, of doing nothing, and of the judge on real strips."""
+    density = Density.of(source)
+    pairs = [Pairs.draw(target, subject, density, seed=0) for subject in subjects]
+    measures = measure(target, pairs, [model], {"": judge})
+    return np.vstack([measures.errors[""].mean(0)[:, :2], np.nanmean(measures.judge_errors[""], 0)])

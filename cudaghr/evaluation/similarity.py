@@ -1,0 +1,38 @@
+"""LPIPS (Zhang et al. 2018), from the lpips package, on a backbone with ImageNet weights."""
+
+import warnings
+
+import numpy as np
+import torch
+
+from gazeprep.errors import GazeError
+
+from ..hardware import Hardware
+from ..images import to_images
+from ..networks.layers import placed
+from ..networks.pretrained import alexnet_weights, imagenet_weights
+
+BACKBONES = ("alex", "vgg")
+
+
+class Lpips:
+    def __init__(self, backbone: str, hardware: Hardware) -> None:
+        if backbone not in BACKBONES:
+            raise GazeError(f"--lpips {backbone} is not one of {', '.join(BACKBONES)} and none.")
+        weights = alexnet_weights() if backbone == "alex" else imagenet_weights("vgg16", "features")
+        import lpips
+
+        with warnings.catch_warnings(action="ignore"):  # It calls torchvision in an old way.
+            network = lpips.LPIPS(net=backbone, pnet_rand=True, verbose=False)
+        # Its slices keep torchvision's numbers for the layers.
+        keys = network.net.state_dict()
+        network.net.load_state_dict({k: weights[f"features.{k.partition('.')[2]}"] for k in keys})
+        self._network, self._hardware = placed(network, hardware.device), hardware
+
+    @torch.no_grad()
+    def __call__(self, first: np.ndarray, second: np.ndarray) -> np.ndarray:
+        """The distance of each pair of equalized strips."""
+        hardware = self._hardware
+        images = (to_images(torch.from_numpy(p).to(hardware.device), 1) for p in (first, second))
+        with hardware.working(repeats=False), hardware.autocast():
+            return self._network(*images).float().flatten().cpu().numpy()

@@ -1,0 +1,53 @@
+"""The whole of `gaze ablate` (Table 2)."""
+
+from dataclasses import replace
+from pathlib import Path
+
+from gazeprep.files import AnyPath
+from gazeprep.strip_file import StripFile
+
+from ..defaults import RUNS, SOURCE, TARGET
+from ..evaluation.evaluate import Protocol, evaluate
+from ..evaluation.results import Evaluation
+from ..presets import Changes, changed, recipe_for
+from ..runs import run_name, train
+from ..training.job import Options
+
+DROPPED = ("perceptual", "consistency", "feature", "reconstruction", "adversarial")
+
+
+def ablate(
+    source: AnyPath = SOURCE,
+    target: AnyPath = TARGET,
+    output: AnyPath = RUNS,
+    *,
+    preset: str = "paper",
+    config: Changes = None,
+    task_net: AnyPath | None = None,
+    init: AnyPath | None = None,
+    steps: int | None = None,
+    task_steps: int | None = None,
+    options: Options | None = None,
+    protocol: Protocol | None = None,
+) -> Evaluation | None:
+    """Train the whole model and five that each lack one loss, then score them together.
+
+    The whole one has the name that `gaze train` gives it, so a finished one is not trained again.
+    Under torchrun, only the first process scores.
+    """
+    protocol, options = protocol or Protocol(), options or Options()
+    protocol.prepared(StripFile(target))
+    recipe, name, folders = recipe_for(preset, config), run_name("cudaghr", preset, target), []
+    with options.processes() as processes:
+        for loss in (None, *DROPPED):
+            folders.append(Path(output, f"{name}-no-{loss}" if loss else name))
+            settings = changed(recipe, {"weights": {loss: 0} if loss else {}}).model_dump()
+            train(
+                source, target, folders[-1], preset=preset, config=settings, task_net=task_net,
+                init=init, steps=steps, task_steps=task_steps, judge=protocol.judge, options=options,
+            )  # fmt: skip
+    if not processes.writes:
+        return None
+    return evaluate(
+        folders, source, target, replace(protocol, subsets=protocol.subsets or ["seen"])
+    )

@@ -1,0 +1,196 @@
+"""The whole of `gaze downstream` (Table 3): do generated strips help an estimator?"""
+
+import hashlib
+import json
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from gazeprep.angles import error_degrees
+from gazeprep.errors import GazeError
+from gazeprep.files import AnyPath
+from gazeprep.splits import SourceSplit, make_folds
+from gazeprep.strip_file import StripFile
+
+from ..config import Stage, Study
+from ..defaults import RUNS, SOURCE, TARGET
+from ..estimator_runs import EstimatorRun
+from ..evaluation.measures import read
+from ..evaluation.tables import aligned
+from ..model import Model, load
+from ..model_file import Bundle, digest
+from ..networks.pretrained import imagenet_file
+from ..presets import Changes, changed, recipe_for
+from ..training.job import Options
+from ..training.processes import Processes
+from ..training.strips import LabelledStrips, is_trusted
+from .generation import generate
+
+_BATCH = 256
+
+
+@dataclass(frozen=True)
+class Fold:
+    test: list[str]
+    gaze_error: float
+    head_error: float
+    generator_saw: list[str] | None
+    """The test subjects that the generator trained on. None if it does not record them."""
+
+
+@dataclass(frozen=True)
+class Start:
+    """One row of the table. Errors are degrees, and deviations are over folds."""
+
+    start: str
+    gaze_error: float
+    gaze_deviation: float
+    head_error: float
+    head_deviation: float
+    pretrained_on_test_subjects: bool
+    folds: list[Fold]
+
+    @classmethod
+    def of(cls, name: str, folds: list[Fold], on_everyone: bool) -> "Start":
+        gaze, head = np.array([(fold.gaze_error, fold.head_error) for fold in folds]).T
+        return cls(name, gaze.mean(), gaze.std(), head.mean(), head.std(), on_everyone, folds)
+
+
+def as_text(rows: Sequence[Start]) -> list[str]:
+    table = [
+        [
+            "Start",
+            "Gaze",
+            "Head",
+            "Pretrained on test subjects",
+            "Test subjects that the generator saw",
+        ]
+    ]
+    for row in rows:
+        saw = [person for fold in row.folds for person in fold.generator_saw or ()]
+        table.append([
+            row.start,
+            f"{row.gaze_error:.2f} ± {row.gaze_deviation:.2f}",
+            f"{row.head_error:.2f} ± {row.head_deviation:.2f}",
+            "yes" if row.pretrained_on_test_subjects else "no",
+            "unknown" if row.folds[0].generator_saw is None else str(len(saw)),
+        ])  # fmt: skip
+    return [f"Degrees: mean and deviation over {len(rows[0].folds)} folds.", *aligned(table)]
+
+
+def downstream(
+    models: Sequence[AnyPath],
+    source: AnyPath = SOURCE,
+    target: AnyPath = TARGET,
+    output: AnyPath = RUNS / "downstream",
+    *,
+    preset: str = "paper",
+    config: Changes = None,
+    folds: int | None = None,
+    pretrain_on_everyone: bool = False,
+    mixed_poses: bool = False,
+    options: Options | None = None,
+) -> list[Start]:
+    """Cross-validate an estimator on the target from each start. The same call carries on.
+
+    Without `folds`, each subject is a fold. `pretrain_on_everyone` is the paper's protocol, in
+    which pretraining sees strips generated from the test subjects.
+    """
+    study, options = recipe_for(preset, config).downstream, options or Options()
+    file, source_file = StripFile(target), StripFile(source)
+    people = [name for name in file.subjects if is_trusted(file, [name]).any()]
+    if not people:
+        raise GazeError(f"{target} has no gaze labels, and fine-tuning needs them.")
+    tests = make_folds(people, len(people) if folds is None else folds)
+    generators = {str(path): load(path, options.precision, options.device) for path in models}
+    for name, model in generators.items():
+        model.card.require_redirector(name)
+        for each in (source_file, file):
+            model.card.require_fit(each, mixed_poses)
+    if study.estimator.imagenet:
+        imagenet_file("resnet50")
+
+    def row(name: str, imagenet: bool, generator: Model | None = None) -> Start:
+        generated = generator and trainer.generated(name, generator, source_file, file)
+        results = []
+        for test in tests:
+            rest, start = [person for person in people if person not in test], None
+            if generated:
+                shown = people if pretrain_on_everyone else rest
+                start = trainer.trained("pretrain", study.pretrain, generated, shown, imagenet)
+            tuned = trainer.trained("fine-tune", study.fine_tune, file, rest, imagenet, start)
+            gaze, head = _errors(load(tuned, options.precision, options.device), file, test)
+            saw = [p for p in generator.card.has_seen(file) if p in test] if generator else []
+            results.append(
+                Fold(test, gaze, head, None if generator and generator.card.imported else saw)
+            )
+        return Start.of(name, results, bool(generated) and pretrain_on_everyone)
+
+    imagenet = study.estimator.imagenet
+    with options.processes() as processes:
+        trainer = _Trainer(study, Path(output), options, processes)
+        rows = [row("random", False), *([row("ImageNet", True)] if imagenet else [])]
+        return rows + [row(name, imagenet, model) for name, model in generators.items()]
+
+
+@dataclass(frozen=True)
+class _Trainer:
+    """Everything is named by a hash of what decides it, so nothing stale is ever reused."""
+
+    study: Study
+    folder: Path
+    options: Options
+    processes: Processes
+
+    def generated(self, name: str, model: Model, source: StripFile, target: StripFile) -> StripFile:
+        count, seed = self.study.per_subject, self.study.estimator.seed
+        facts = [
+            digest(Bundle.read(name)),
+            source.fingerprint(),
+            target.fingerprint(False),
+            count,
+            seed,
+        ]
+        path = (
+            self.folder
+            / f"generated-{hashlib.sha256(json.dumps(facts).encode()).hexdigest()[:10]}.h5"
+        )
+        if self.processes.writes and not path.exists():
+            generate(
+                model, path, source.path, target.path, per_subject=count, seed=seed,
+                mixed_poses=True, progress=self.options.pace.progress,
+            )  # fmt: skip
+        self.processes.wait()
+        return StripFile(path)
+
+    def trained(
+        self,
+        name: str,
+        stage: Stage,
+        file: StripFile,
+        people: list[str],
+        imagenet: bool,
+        start: Path | None = None,
+    ) -> Path:
+        steps = math.ceil(stage.epochs * len(LabelledStrips(file, people)) / stage.batch_size)
+        changes = {"imagenet": imagenet and not start, "batch_size": stage.batch_size}
+        recipe = changed(self.study.estimator, changes | {"schedule": {"steps": steps}})
+        # Nobody validates, so the last weights count and no test subject chooses them.
+        run = EstimatorRun(
+            recipe, file, SourceSplit(people, [], []), self.folder / name, start=start
+        )
+        model = run.finished(self.options, self.processes)
+        run.job.folder.checkpoint.unlink(missing_ok=True)  # Four times the model, for every fold.
+        return model
+
+
+def _errors(model: Model, file: StripFile, people: list[str]) -> list[float]:
+    strips = LabelledStrips(file, people)
+    batches = np.split(np.arange(len(strips)), range(_BATCH, len(strips), _BATCH))
+    readings = np.vstack([read(model, strips.pixels(rows)) for rows in batches])
+    return (
+        error_degrees(readings.reshape(-1, 2, 2), strips.labels.reshape(-1, 2, 2)).mean(0).tolist()
+    )
