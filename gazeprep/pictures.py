@@ -3,7 +3,6 @@
 import io
 import math
 import warnings
-from collections.abc import Callable
 
 import cv2
 import numpy as np
@@ -33,16 +32,14 @@ class Picture:
         self.focal_mm: float | None = None
         self.focal_35mm: float | None = None
         self._reducible = False
-        self._decode: Callable[[int], np.ndarray]
+        self._source = source
         orientation = 1
         if isinstance(source, np.ndarray):
             if source.dtype != np.uint8 or source.ndim != 3 or source.shape[2] != 3:
                 raise GazeError(f"Expected uint8 (H, W, 3) RGB, not {source.dtype} {source.shape}.")
             self._stored_size = source.shape[1::-1]
-            self._decode = lambda reduction: source
         else:
             orientation = self._read_header(source)
-            self._decode = lambda reduction: self._decode_file(source, reduction)
         self._swap, self._row_step, self._column_step = _UPRIGHT.get(orientation, (False, 1, 1))
         if upside_down:
             self._row_step, self._column_step = -self._row_step, -self._column_step
@@ -71,7 +68,9 @@ class Picture:
         )
         return exif.get(ExifTags.Base.Orientation, 1)
 
-    def _decode_file(self, data: bytes, reduction: int) -> np.ndarray:
+    def _decode(self, reduction: int) -> np.ndarray:
+        if isinstance(data := self._source, np.ndarray):
+            return data
         if self._reducible:
             width, height = (-(-side // reduction) for side in self._stored_size)
             try:  # Unlike OpenCV, this refuses a damaged JPEG instead of filling it in.

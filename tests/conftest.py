@@ -99,6 +99,14 @@ def trained(tmp_path_factory):
     return strips, cudaghr.train(strips, strips, folder / "run", preset="tiny", **settings).folder
 
 
+@pytest.fixture(scope="session")
+def judge(trained):
+    import cudaghr
+
+    folder = trained[1].with_name("judge")
+    return cudaghr.train_estimator(trained[0], folder, judge=True, preset="tiny", steps=300).folder
+
+
 @pytest.fixture
 def gaze(tmp_path):
     """Runs the command in a scratch folder. `fails` is text that its one-line error must hold."""

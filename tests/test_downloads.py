@@ -1,6 +1,8 @@
 """Raw data as it really arrives: packed, nested, renamed, damaged or too large."""
 
+import gc
 import io
+from gazeprep.pictures import Picture
 import json
 import shutil
 import tarfile
@@ -109,8 +111,6 @@ def photo(raw):
 def test_exif_rotation_agrees_with_pillow(photo, tmp_path, orientation, suffix):
     from PIL import ImageOps
 
-    from gazeprep.pictures import Picture
-
     exif, path = Image.Exif(), tmp_path / f"turned{suffix}"
     exif[ExifTags.Base.Orientation] = orientation
     Image.fromarray(photo[::4, ::4]).save(path, exif=exif)
@@ -137,3 +137,13 @@ def test_the_largest_of_several_faces_is_taken(photo):
     )
     assert strip_from_image(np.hstack([small, photo])).landmarks[:, 0].min() > small.shape[1]
     assert strip_from_image(np.hstack([photo, small])).landmarks[:, 0].max() < photo.shape[1]
+
+
+def test_frames_are_freed_without_waiting_for_the_garbage_collector(raw, tmp_path):
+    gc.collect()
+    gc.disable()
+    try:
+        preprocess("mpiigaze", raw("mpiigaze"), tmp_path / "out.h5", workers=1)
+        assert not [thing for thing in gc.get_objects() if type(thing) is Picture]
+    finally:
+        gc.enable()
