@@ -34,7 +34,7 @@ def labels(kind: str, scratch: Path) -> None:
             strips.labels().reshape(-1, 2, 2), wanted.reshape(-1, 2, 2)
         ).mean(0)
         print(
-            f"{kind}, face model {bool(model)}: kept {done.kept} of {len(truth)}, gaze {gaze:.2f}, head {head:.2f}"
+            f"{kind}, own shapes {bool(model)}: kept {done.kept}, gaze {gaze:.2f}, head {head:.2f}"
         )
 
 

@@ -55,7 +55,11 @@ def main() -> None:
     parser.add_argument("raw", type=Path)
     parser.add_argument("models", nargs="+")
     arguments = parser.parse_args()
-    target, density, rng = StripFile(TARGET), Density.of(StripFile(SOURCE)), np.random.default_rng(0)
+    target, density, rng = (
+        StripFile(TARGET),
+        Density.of(StripFile(SOURCE)),
+        np.random.default_rng(0),
+    )
     models, errors = {path: cudaghr.load(path) for path in arguments.models}, {}
 
     def record(name: str, gaze: np.ndarray, head: np.ndarray, wanted: np.ndarray) -> None:
@@ -67,7 +71,9 @@ def main() -> None:
             person, _ = person_and_rng("mpiigaze", int(subject[1:]), truth.attrs["seed"])
             places = {name: row for row, name in enumerate(truth[subject]["file_name"])}
             for row, name in enumerate(target.column("file_name", subject)[:STRIPS_PER_PERSON]):
-                labels, seed = (truth[subject][key][places[name]] for key in ("labels", "scene_seed"))
+                labels, seed = (
+                    truth[subject][key][places[name]] for key in ("labels", "scene_seed")
+                )
                 strip, wanted = target.read(subject, row)[0], density.draw(1, rng)
                 own = closest_labels(equalize(strip), person, seed)
                 record("the match on real strips", own, own, labels)
@@ -76,7 +82,7 @@ def main() -> None:
                     drawn = model.variants(strip[None], one_at_a_time(wanted)[:, 1:])[0]
                     record(path, *(closest_labels(each, person, seed) for each in drawn), wanted)
     for name, values in errors.items():
-        print(f"{name}: gaze and head, mean {np.mean(values, 0).round(2)}, median {np.median(values, 0).round(2)}")
+        print(f"{name}: gaze and head error {np.mean(values, 0).round(2)}")
 
 
 if __name__ == "__main__":

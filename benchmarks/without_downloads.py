@@ -1,26 +1,31 @@
 """`gaze`, with random numbers in place of ImageNet's weights. Only for timing."""
 
+import os
 from unittest.mock import patch
 
 import torch
+import torch.nn.functional as F
 from gaze_cli.main import main
 
-from cudaghr import estimator_runs, runs
-from cudaghr.networks.perceptual import Perceptual, untrained_vgg16
+from cudaghr import estimator_runs
+from cudaghr.config import VGG16
+from cudaghr.methods import cudaghr
+from cudaghr.networks import densenet, layers
+from cudaghr.networks.perceptual import Perceptual, vgg_stages
 
 
-def random_vgg16() -> Perceptual:
-    torch.manual_seed(0)
-    network = Perceptual(untrained_vgg16())
-    for conv in network.modules():
-        if isinstance(conv, torch.nn.Conv2d):
-            torch.nn.init.kaiming_normal_(conv.weight)
-    return network
+def plain_layers() -> None:
+    """PyTorch's own instance norm and memory layout, for a baseline."""
+    densenet._activated = lambda features: F.leaky_relu(F.instance_norm(features.contiguous()))
+    layers.channels_last = lambda tensor: tensor.contiguous()
 
 
 if __name__ == "__main__":
+    torch.manual_seed(0)
+    if os.environ.get("PLAIN_LAYERS"):
+        plain_layers()
     with (
-        patch.object(runs, "vgg16", random_vgg16),
-        patch.object(estimator_runs, "resnet50_start", dict),
+        patch.object(cudaghr, "vgg16", lambda: Perceptual(vgg_stages(VGG16.widths, VGG16.depths))),
+        patch.object(estimator_runs, "imagenet_start", lambda architecture: {}),
     ):
         main()

@@ -1,5 +1,6 @@
 """Commands that make strip files."""
 
+import math
 from pathlib import Path
 from typing import Annotated
 
@@ -151,6 +152,9 @@ def synth(
     people: Annotated[int | None, typer.Option(help="People in each dataset.")] = None,
     frames: Annotated[int | None, typer.Option(help="Frames of each person.")] = None,
     seed: Annotated[int, typer.Option(help="Another seed gives other people.")] = 0,
+    eye_offset: Annotated[
+        float, typer.Option(help="Degrees by which each person's eyes mislead, as a deviation.")
+    ] = 0,
     workers: Workers = None,
     overwrite: Overwrite = False,
     as_json: Json = False,
@@ -162,7 +166,14 @@ def synth(
     prepare_process()
     roots = {
         kind: synthesize(
-            kind, out, people=people, frames=frames, seed=seed, workers=workers, overwrite=overwrite
+            kind,
+            out,
+            people=people,
+            frames=frames,
+            seed=seed,
+            eye_offset=math.radians(eye_offset),
+            workers=workers,
+            overwrite=overwrite,
         )
         for kind in layout or ["gazecapture", "mpiigaze"]
     }

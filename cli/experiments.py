@@ -54,6 +54,9 @@ def evaluate(
     html: Html = None,
     latex: Latex = None,
     mixed_poses: MixedPoses = False,
+    true_labels: Annotated[
+        bool, typer.Option("--true-labels", help="Tell models each input's true angles.")
+    ] = False,
     batch_size: Annotated[int, typer.Option(help="Strips at a time.")] = 64,
     workers: Readers = None,
     device: Device = None,
@@ -71,6 +74,7 @@ def evaluate(
         subsets=subsets,
         seed=seed,
         mixed_poses=mixed_poses,
+        true_labels=true_labels,
         batch_size=batch_size,
         readers=1 if workers is None else workers,
         device=device,

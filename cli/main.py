@@ -6,7 +6,7 @@ import typer
 
 from gazeprep.errors import GazeError
 
-from . import data, experiments, training
+from . import data, experiments, people, training
 
 app = typer.Typer(
     help="Raw gaze datasets to eye strips, and gaze and head redirection on them.",
@@ -29,6 +29,9 @@ for command in (
     experiments.ablate,
     experiments.generate,
     experiments.downstream,
+    people.few_shot,
+    people.calibrate,
+    people.estimate,
 ):
     app.command(command.__name__.strip("_").replace("_", "-"))(command)
 

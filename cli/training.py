@@ -44,7 +44,7 @@ def train(
     out: Annotated[
         Path | None, output("The run folder.", "runs/<method>-<preset>-<target>")
     ] = None,
-    method: Annotated[str, typer.Option(help="cudaghr.")] = "cudaghr",
+    method: Annotated[str, typer.Option(help="cudaghr, faze, sted or sted-ps.")] = "cudaghr",
     preset: Preset = "paper",
     config: Config = None,
     task_net: TaskNet = None,
@@ -66,7 +66,7 @@ def train(
     dry_run: DryRun = False,
     as_json: Json = False,
 ) -> None:
-    """Train CUDA-GHR, and first a task network if there is none. The same line again resumes."""
+    """Train a redirector, and first a task network if there is none. The same line resumes."""
     import cudaghr
 
     pace = cudaghr.Pace(log_every, save_every, workers)
@@ -138,17 +138,17 @@ def _report_run(outcome: "Outcome", dry_run: bool, as_json: bool) -> None:
 
 
 def import_(
-    checkpoint: Annotated[Path, typer.Argument(help="The authors' CUDA-GHR or task-network file.")],
+    checkpoint: Annotated[Path, typer.Argument(help="CUDA-GHR, its task network, DT-ED or MAML.")],
     out: Annotated[Path, output("The weights file, such as model.safetensors.")],
+    task_net: TaskNet = None,
     overwrite: Overwrite = False,
     as_json: Json = False,
 ) -> None:
-    """Turn a checkpoint of the paper's authors into a model. None of its code is run."""
+    """Turn a checkpoint of the papers' authors into a model. None of its code is run."""
     from cudaghr import import_checkpoint
 
-    card = import_checkpoint(checkpoint, out, overwrite)
-    what = "CUDA-GHR with its task network" if card.networks else "a task network"
-    report({"model": out, **card.model_dump(mode="json")}, [f"{out}: {what}."], as_json)
+    what = import_checkpoint(checkpoint, out, overwrite, task_net)
+    report({"model": out, "holds": what}, [f"{out}: {what}."], as_json)
 
 
 def demo(

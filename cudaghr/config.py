@@ -1,9 +1,19 @@
 """What a training run is made of. Every default is the paper's."""
 
 import math
-from typing import Literal
+from typing import Literal, Self
 
-from pydantic import BaseModel, ConfigDict, Field, NonNegativeFloat, PositiveFloat, PositiveInt
+from pydantic import (
+    BaseModel,
+    ConfigDict,
+    Field,
+    NonNegativeFloat,
+    PositiveFloat,
+    PositiveInt,
+    model_validator,
+)
+
+from gazeprep.camera import STRIP
 
 Four = tuple[PositiveInt, PositiveInt, PositiveInt, PositiveInt]
 Downscale = Literal[1, 2]
@@ -14,8 +24,10 @@ class Config(BaseModel):
 
 
 class Schedule(Config):
-    """Adam, and how its rate moves."""
+    """The optimizer, and how its rate moves."""
 
+    optimizer: Literal["adam", "sgd"] = "adam"
+    """SGD has Nesterov momentum `beta1`."""
     steps: PositiveInt = 200_000
     rate: NonNegativeFloat = 5e-4
     decay: Literal["staircase", "linear"] = "staircase"
@@ -25,6 +37,8 @@ class Schedule(Config):
     restart_at: int = Field(default=0, ge=0)
     """The step at which the staircase starts again from the top. 0 is never."""
     warm_up: int = Field(default=0, ge=0)
+    first_rate: NonNegativeFloat | None = None
+    """Where the warm-up starts. By default, one of its steps above zero."""
     beta1: float = Field(default=0.9, ge=0, lt=1)
     beta2: float = Field(default=0.999, ge=0, lt=1)
     weight_decay: NonNegativeFloat = 1e-4
@@ -32,7 +46,10 @@ class Schedule(Config):
 
     def rate_at(self, step: int) -> float:
         """For the update that follows `step` finished ones."""
-        rate = self.rate * min(1, (step + 1) / (self.warm_up + 1))
+        first = self.rate / (self.warm_up + 1) if self.first_rate is None else self.first_rate
+        rate = (
+            first + (self.rate - first) * step / self.warm_up if step < self.warm_up else self.rate
+        )
         if self.decay == "linear":
             return rate * min(1, max(0, 2 * (1 - step / self.steps)))
         if step >= self.restart_at:
@@ -43,17 +60,20 @@ class Schedule(Config):
 class EstimatorNetwork(Config):
     """A network that reads gaze and head pose from a strip."""
 
-    architecture: Literal["bottleneck", "residual", "plain"] = "bottleneck"
-    """ResNet-50's blocks or ResNet-18's, with instance norm, or a batch-norm stack for a judge."""
+    architecture: Literal["bottleneck", "residual", "plain", "vgg"] = "bottleneck"
+    """ResNet-50's blocks or ResNet-18's, a batch-norm stack for a judge, or ST-ED's VGG."""
     widths: Four = (64, 128, 256, 512)
     depths: Four = (3, 4, 6, 3)
     downscale: Downscale = 1
 
 
+VGG16 = EstimatorNetwork(architecture="vgg", depths=(2, 2, 3, 3))
+
+
 class EstimatorRecipe(Config):
     network: EstimatorNetwork = EstimatorNetwork()
     imagenet: bool = True
-    """Start from ImageNet weights, which only ResNet-50 has."""
+    """Start from ImageNet weights, which only ResNet-50 and VGG-16 have."""
     schedule: Schedule = Schedule(steps=190_000, rate=1.6e-3)
     batch_size: PositiveInt = 32
     augment: bool = False
@@ -78,14 +98,30 @@ class Study(Config):
     fine_tune: Stage = Stage(epochs=5, batch_size=32)
 
 
-class Networks(Config):
-    """CUDA-GHR's own networks (Tables 4, 5, 7 and 8)."""
-
+class DenseNet(Config):
     downscale: Downscale = 1
     """2 works at 128x32 inside the networks."""
     stem: tuple[PositiveInt, PositiveInt] = (64, 128)
     growth: PositiveInt = 32
     block_layers: PositiveInt = 4
+    blocks: PositiveInt = 4
+
+    @property
+    def bottleneck(self) -> tuple[int, int]:
+        """The rows and columns of the last block."""
+        shrinkage = self.downscale * 2 ** (self.blocks + 1)
+        return STRIP.height // shrinkage, STRIP.width // shrinkage
+
+    @model_validator(mode="after")
+    def _leaves_a_row(self) -> Self:
+        if not self.bottleneck[0]:
+            raise ValueError("a strip is too small for so many blocks")
+        return self
+
+
+class Networks(DenseNet):
+    """CUDA-GHR's own networks (Tables 4, 5, 7 and 8)."""
+
     appearance: PositiveInt = 16
     gaze_code: int = Field(default=8, ge=2)
     constant: PositiveInt = 512
@@ -104,19 +140,15 @@ class LossWeights(Config):
     feature: NonNegativeFloat = 5
 
 
-class Recipe(Config):
-    networks: Networks = Networks()
-    weights: LossWeights = LossWeights()
-    perceptual_network: Literal["vgg16", "random"] = "vgg16"
-    schedule: Schedule = Schedule(restart_at=160_000)
-    discriminator_rate: NonNegativeFloat = 1
-    """As a multiple of the generator's."""
-    consistency_from: float = Field(default=0, ge=0, le=1)
-    """The share of the run without consistency. Before it can draw, a generator learns to cheat."""
-    consistency_rise: float = Field(default=0, ge=0, le=1)
-    """The share of the run over which that loss then reaches its weight."""
-    batch_size: PositiveInt = 10
-    """Strips from each domain, over all processes together."""
+class BaseRecipe(Config):
+    """What every method has."""
+
+    networks: Config
+    schedule: Schedule
+    batch_size: PositiveInt
+    """Over all processes together."""
+    fewest_strips: PositiveInt = 1
+    """Source subjects with fewer are left out."""
     seed: int = Field(default=0, ge=0)
     task: EstimatorRecipe = EstimatorRecipe()
     judge: EstimatorRecipe = EstimatorRecipe(
@@ -129,6 +161,27 @@ class Recipe(Config):
     )
     """Not part of training. `gaze train-estimator --judge` makes it."""
     downstream: Study = Study()
+
+    def for_strips(self, count: int) -> Self:
+        """With whatever follows from the size of the source."""
+        return self
+
+
+class Recipe(BaseRecipe):
+    """CUDA-GHR's."""
+
+    networks: Networks = Networks()
+    weights: LossWeights = LossWeights()
+    perceptual_network: Literal["vgg16", "random"] = "vgg16"
+    schedule: Schedule = Schedule(restart_at=160_000)
+    discriminator_rate: NonNegativeFloat = 1
+    """As a multiple of the generator's."""
+    consistency_from: float = Field(default=0, ge=0, le=1)
+    """The share of the run without consistency. Before it can draw, a generator learns to cheat."""
+    consistency_rise: float = Field(default=0, ge=0, le=1)
+    """The share of the run over which that loss then reaches its weight."""
+    batch_size: PositiveInt = 10
+    """Strips from each domain."""
 
     def consistency_at(self, step: int) -> float:
         since = (step + 1) / self.schedule.steps - self.consistency_from

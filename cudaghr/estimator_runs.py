@@ -10,12 +10,12 @@ from gazeprep.files import AnyPath
 from gazeprep.splits import SourceSplit, source_split
 from gazeprep.strip_file import StripFile
 
-from .config import EstimatorNetwork, EstimatorRecipe
+from .config import VGG16, EstimatorNetwork, EstimatorRecipe
 from .defaults import RUNS, SOURCE
 from .hardware import is_large
 from .methods.estimator import EstimatorLesson
 from .model_file import Bundle, Card, Seen, digest
-from .networks.pretrained import resnet50_start
+from .networks.pretrained import imagenet_start
 from .presets import Changes, changed, recipe_for
 from .training.job import Job, Options, Outcome
 from .training.processes import Processes
@@ -34,9 +34,11 @@ class EstimatorRun:
         start: Path | None = None,
     ) -> None:
         """Without `output`, the folder is `prefix` and a hash, which an equal run finds again."""
-        paper = EstimatorNetwork()
-        if recipe.imagenet and recipe.network.model_copy(update={"downscale": 1}) != paper:
-            raise GazeError("Only ResNet-50 has ImageNet weights. Set imagenet = false.")
+        network = recipe.network.model_copy(update={"downscale": 1})
+        if recipe.imagenet and network not in (EstimatorNetwork(), VGG16):
+            raise GazeError(
+                "Only ResNet-50 and VGG-16 have ImageNet weights. Set imagenet = false."
+            )
         self._recipe = recipe
         self._train, self._val = (LabelledStrips(file, part) for part in (split.train, split.val))
         card = Card(
@@ -62,7 +64,9 @@ class EstimatorRun:
 
     def run(self, options: Options, processes: Processes) -> Outcome:
         if self._recipe.imagenet:
-            self.bundle.estimator.load_state_dict(resnet50_start(), strict=False)
+            self.bundle.estimator.load_state_dict(
+                imagenet_start(self._recipe.network.architecture), strict=False
+            )
         return self.job.run(
             lambda runtime: EstimatorLesson(
                 self._recipe, self.bundle, self._train, self._val, runtime

@@ -14,10 +14,19 @@ def unit_vectors(angles: Tensor) -> Tensor:
 
 
 def angular_error(first: Tensor, second: Tensor) -> Tensor:
-    """Equation 10, in degrees. The arccosine in it is ill-conditioned near 0, and this is not."""
-    a, b = unit_vectors(at_least_fp32(first)), unit_vectors(at_least_fp32(second))
+    """Equation 10, in degrees."""
+    return angle_between(unit_vectors(at_least_fp32(first)), unit_vectors(at_least_fp32(second)))
+
+
+def angle_between(a: Tensor, b: Tensor) -> Tensor:
+    """Degrees between unit vectors. An arccosine is ill-conditioned near 0, and this is not."""
     apart, together = (torch.linalg.vector_norm(v, dim=-1) for v in (a - b, a + b))
     return torch.rad2deg(2 * torch.atan2(apart, together))
+
+
+def angles_of(vectors: Tensor) -> Tensor:
+    x, y, z = vectors.unbind(-1)
+    return torch.stack([y.atan2(x.hypot(z)), x.atan2(z)], -1)
 
 
 def label_errors(first: Tensor, second: Tensor) -> Tensor:
@@ -34,3 +43,14 @@ def rotation_matrices(angles: Tensor) -> Tensor:
         -sin_y, cos_y * sin_p, cos_y * cos_p,
     ]  # fmt: skip
     return torch.stack(entries, -1).unflatten(-1, (3, 3))
+
+
+def plane_rotations(angles: Tensor) -> Tensor:
+    cos, sin = angles.cos(), angles.sin()
+    return torch.stack([cos, -sin, sin, cos], -1).unflatten(-1, (2, 2))
+
+
+def turned(columns: Tensor, start: Tensor, end: Tensor) -> Tensor:
+    """end start^T columns, in full precision, and exactly `columns` where the two are equal."""
+    with torch.autocast(columns.device.type, enabled=False):
+        return columns + (end - start) @ (start.mT @ columns)

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from functools import partial
+from typing import Any
 
 import numpy as np
 import torch
@@ -14,10 +15,11 @@ from gazeprep.errors import GazeError
 from gazeprep.files import AnyPath
 from gazeprep.machine import keep_freed_memory
 
+from .geometry import angles_of
 from .hardware import Hardware, is_large
 from .images import to_images, to_pixels
 from .model_file import Bundle
-from .networks.layers import channels_last, frozen
+from .networks.layers import frozen
 
 _SHAPE = (STRIP.height, STRIP.width, 3)
 _MAX_ANGLE = np.pi / 2
@@ -29,8 +31,7 @@ def load(
     path: AnyPath, precision: str | None = None, device: str | None = None, compile: bool = False
 ) -> "Model":
     """A run folder or a weights file. By default on a GPU, in the fastest safe precision."""
-    bundle = Bundle.read(path)
-    return Model(bundle, Hardware.choose(device, precision, compile, is_large(bundle)))
+    return Model.of(Bundle.read(path), precision, device, compile)
 
 
 class Model:
@@ -40,18 +41,49 @@ class Model:
         keep_freed_memory()
         self.card, self.hardware = bundle.card, hardware
         self._chunk = _CPU_CHUNK if is_large(bundle) and not hardware.is_gpu else _WIDE_CHUNK
-        self._estimator = frozen(bundle.estimator, hardware.device, hardware.dtype)
-        if bundle.card.networks:
-            self._redirector = frozen(bundle.redirector, hardware.device, hardware.dtype)
-            start = bundle.redirector.generator.start().detach()
-            self._redirector.generator.fixed_start = channels_last(start.to(hardware.device))
+        self._networks: dict[str, Any] = {
+            name: frozen(network, hardware.device, hardware.dtype)
+            for name, network in bundle.named_children()
+            if name != "critics"
+        }
+
+    @classmethod
+    def of(
+        cls,
+        bundle: Bundle,
+        precision: str | None = None,
+        device: str | None = None,
+        compile: bool = False,
+    ) -> "Model":
+        return cls(bundle, Hardware.choose(device, precision, compile, is_large(bundle)))
 
     def estimate(self, pixels: ArrayLike, equalized: bool = False) -> tuple[np.ndarray, np.ndarray]:
-        """Gaze and head pose, each (N, 2). Say so if the strips are `equalized` already."""
+        """Gaze and head pose, each (N, 2). Say so if the strips are `equalized` already.
+
+        A calibrated model gives its person's gaze, and NaN for the head if it has no task network.
+        """
         strips = _strips(pixels)
-        labels = np.empty((len(strips), 4), np.float32)
-        self._fill(labels, lambda images, _: self._estimator(images), strips, equalized)
+        labels = np.full((len(strips), 4), np.nan, np.float32)
+        if self.card.estimator or not self.card.personal:
+            self._fill(labels, lambda images, _: self._read(images), strips, equalized)
+        if self.card.personal:
+            codes = torch.from_numpy(self.gaze_codes(strips, equalized)).to(self.hardware.device)
+            labels[:, :2] = angles_of(self._networks["personal"](codes)).cpu()
         return labels[:, :2], labels[:, 2:]
+
+    def gaze_codes(self, pixels: ArrayLike, equalized: bool = False) -> np.ndarray:
+        """FAZE's normalized gaze code of each strip, flattened."""
+        if self.card.method != "faze":
+            raise GazeError(f"Only FAZE has a gaze code, and this model is {self.card.method}.")
+        strips, network = _strips(pixels), self._networks["redirector"]
+        codes = np.empty((len(strips), 3 * network.config.gaze_rows), np.float32)
+        self._fill(codes, lambda images, _: network.encode(images)[1].flatten(1), strips, equalized)
+        return codes
+
+    def _read(self, images: Tensor) -> Tensor:
+        if not self.card.estimator:
+            raise GazeError("This model has no task network. Import it again with --task-net.")
+        return self._networks["estimator"](images)
 
     def redirect(
         self,
@@ -65,7 +97,9 @@ class Model:
         None keeps that factor. The result is what the network draws, which is equalized.
         """
         strips = _strips(pixels)
-        wanted = np.hstack([_angles(gaze, "gaze", len(strips)), _angles(head, "head", len(strips))])
+        wanted = np.hstack(
+            [checked_angles(gaze, "gaze", len(strips)), checked_angles(head, "head", len(strips))]
+        )
         return self.variants(strips, wanted[:, None], equalized)[:, 0]
 
     def variants(
@@ -85,11 +119,13 @@ class Model:
         def draw(images: Tensor, rows: slice) -> Tensor:
             labels = images.new_tensor(wanted[rows])
             given = (
-                partial(self._estimator, images)
+                partial(self._read, images)
                 if own is None
                 else partial(images.new_tensor, own[rows])
             )
-            return to_pixels(self._redirector(images, labels, given)).unflatten(0, (-1, count))
+            return to_pixels(self._networks["redirector"](images, labels, given)).unflatten(
+                0, (-1, count)
+            )
 
         drawn = np.empty((len(strips), count, *_SHAPE), np.uint8)
         self._fill(drawn, draw, strips, equalized)
@@ -124,7 +160,7 @@ def _strips(pixels: ArrayLike) -> np.ndarray:
     return strips
 
 
-def _angles(values: ArrayLike | None, name: str, count: int) -> np.ndarray:
+def checked_angles(values: ArrayLike | None, name: str, count: int) -> np.ndarray:
     """(count, 2), where NaN stands for the strip's own."""
     if values is None:
         return np.full((count, 2), np.nan, np.float32)

@@ -1,10 +1,11 @@
 """A MODEL: networks, and a card that says what they are and what they have seen."""
 
+import copy
 import hashlib
 import os
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Literal
+from typing import Any
 
 import torch
 from pydantic import ValidationError
@@ -14,10 +15,9 @@ from gazeprep.camera import STRIP, VirtualCamera
 from gazeprep.errors import GazeError
 from gazeprep.strip_file import StripFile
 
-from .config import Config, EstimatorNetwork, Networks
-from .networks.discriminators import Critics
+from .config import Config, EstimatorNetwork
+from .methods import method_for
 from .networks.estimators import Estimator
-from .networks.redirector import Redirector
 from .tensor_files import read_tensors, write_tensors
 
 MODEL_FILE = "model.safetensors"
@@ -38,9 +38,12 @@ class Seen(Config):
 
 
 class Card(Config):
-    method: Literal["cudaghr", "estimator"]
-    estimator: EstimatorNetwork
-    networks: Networks | None = None
+    method: str
+    """A redirection method, or `estimator`."""
+    estimator: EstimatorNetwork | None
+    networks: dict[str, Any] | None = None
+    personal: bool = False
+    """FAZE, calibrated to one person."""
     virtual_camera: VirtualCamera = STRIP
     pose_source: str = UNKNOWN
     seen: tuple[Seen, ...] = ()
@@ -87,15 +90,22 @@ def digest(network: nn.Module) -> str:
 class Bundle(nn.Module):
     """The networks that a card describes, freshly initialized."""
 
+    redirector: Any
+    critics: Any
+
     def __init__(self, card: Card, seed: int = 0) -> None:
         super().__init__()
         self.card = card
         with torch.random.fork_rng(devices=[]):
             torch.default_generator.manual_seed(seed)
             if card.networks:
-                self.redirector = Redirector(card.networks)
-                self.critics = Critics(card.networks)
-            self.estimator = Estimator(card.estimator)
+                for name, network in method_for(card.method).networks(card.networks).items():
+                    self.add_module(name, network)
+            if card.estimator:
+                self.estimator = Estimator(card.estimator)
+            if card.personal:
+                first, _, second = copy.deepcopy(self.redirector.gaze_head)
+                self.personal = nn.Sequential(first, nn.SELU(), second)
 
     def fill(self, tensors: Mapping[str, Tensor], origin: Path) -> "Bundle":
         """Every weight has to be there, so that none is ever left random."""
@@ -126,9 +136,9 @@ class Bundle(nn.Module):
             )
         tensors, facts = read_tensors(path)
         try:
-            card = Card.model_validate(facts)
+            bundle = cls(Card.model_validate(facts))
         except ValidationError:
             raise GazeError(
                 f"{path} is not a model. Give its run folder, or {MODEL_FILE}."
             ) from None
-        return cls(card).fill(tensors, path)
+        return bundle.fill(tensors, path)

@@ -22,20 +22,23 @@ from .config import (
     Stage,
     Study,
 )
+from .methods import method_for
 
 AnyConfig = TypeVar("AnyConfig", bound=Config)
 Changes = AnyPath | Mapping[str, Any] | None
 
 
-def _short(steps: int, rate: float) -> Schedule:
+def short_schedule(steps: int, rate: float) -> Schedule:
     return Schedule(steps=steps, rate=rate, decay="linear", warm_up=50, beta2=0.99, weight_decay=0)
 
 
-def _small_estimator(network: EstimatorNetwork, steps: int, seed: int) -> EstimatorRecipe:
+def small_estimator(
+    network: EstimatorNetwork, steps: int, seed: int, rate: float = 4e-3
+) -> EstimatorRecipe:
     return EstimatorRecipe(
         network=network,
         imagenet=False,
-        schedule=_short(steps, 4e-3),
+        schedule=short_schedule(steps, rate),
         batch_size=24,
         augment=True,
         validate_every=250,
@@ -43,7 +46,8 @@ def _small_estimator(network: EstimatorNetwork, steps: int, seed: int) -> Estima
     )
 
 
-_TINY_TASK = _small_estimator(
+TINY_DENSENET: dict[str, Any] = {"downscale": 2, "stem": (16, 32), "growth": 8, "block_layers": 2}
+_TINY_TASK = small_estimator(
     EstimatorNetwork(
         architecture="residual", widths=(16, 32, 48, 64), depths=(1,) * 4, downscale=2
     ),
@@ -52,10 +56,7 @@ _TINY_TASK = _small_estimator(
 )
 _TINY = Recipe(
     networks=Networks(
-        downscale=2,
-        stem=(16, 32),
-        growth=8,
-        block_layers=2,
+        **TINY_DENSENET,
         constant=64,
         volume_widths=(32, 16, 16, 16),
         image_widths=(64, 64, 32, 16),
@@ -63,13 +64,13 @@ _TINY = Recipe(
     ),
     weights=LossWeights(perceptual=3, consistency=1, adversarial=0.2, feature=1),
     perceptual_network="random",
-    schedule=_short(2000, 3e-3),
+    schedule=short_schedule(2000, 3e-3),
     discriminator_rate=1 / 6,
     consistency_from=0.4,
     consistency_rise=0.2,
     batch_size=4,
     task=_TINY_TASK,
-    judge=_small_estimator(
+    judge=small_estimator(
         _TINY_TASK.network.model_copy(update={"architecture": "plain"}), steps=1500, seed=1
     ),
     downstream=Study(
@@ -89,26 +90,31 @@ _SMALL_CHANGES = {
         "volume_widths": (32, 16, 16, 16),
         "image_widths": (96, 64, 32, 16),
     },
-    "schedule": {"steps": 12_000, "rate": 2e-3},
+    "schedule": {"steps": 7000, "rate": 2e-3},
     "consistency_from": 0.25,
-    "task": {"schedule": {"steps": 4000}},
-    "judge": {"schedule": {"steps": 5000}},
+    "task": {"schedule": {"steps": 3000}},
+    "judge": {"schedule": {"steps": 4000}},
 }
 
 
-def recipe_for(preset: str, config: Changes = None) -> Recipe:
+def recipe_for(preset: str, config: Changes = None, method: str = "cudaghr") -> Any:
+    """That method's kind of recipe."""
+    return from_preset(method_for(method).presets, preset, config)
+
+
+def from_preset(presets: Mapping[str, AnyConfig], preset: str, config: Changes) -> AnyConfig:
     """A preset with the changes in `config`: a mapping, or a TOML or JSON file."""
-    if preset not in PRESETS:
-        raise GazeError(f"--preset {preset} is not one of {', '.join(PRESETS)}.")
+    if preset not in presets:
+        raise GazeError(f"--preset {preset} is not one of {', '.join(presets)}.")
     if config is None or isinstance(config, Mapping):
-        return changed(PRESETS[preset], config or {})
+        return changed(presets[preset], config or {})
     config = Path(config)
     parse = json.loads if config.suffix.lower() == ".json" else tomllib.loads
     try:
         changes = dict(parse(config.read_text("utf-8-sig")))
     except (ValueError, TypeError) as error:
         raise GazeError(f"--config {config} is not valid TOML or JSON: {error}") from None
-    return changed(PRESETS[preset], changes)
+    return changed(presets[preset], changes)
 
 
 def changed(config: AnyConfig, changes: Mapping[str, Any]) -> AnyConfig:
@@ -132,3 +138,8 @@ PRESETS = {
     "small": changed(_TINY, _SMALL_CHANGES),
     "tiny": _TINY,
 }
+"""CUDA-GHR's. Other methods have their own, which share these estimators."""
+
+
+def estimators_of(preset: str) -> dict[str, Any]:
+    return {name: getattr(PRESETS[preset], name) for name in ("task", "judge", "downstream")}

@@ -4,28 +4,29 @@ from pathlib import Path
 
 from gazeprep.errors import GazeError
 from gazeprep.files import AnyPath
-from gazeprep.splits import load_split, source_split
-from gazeprep.strip_file import StripFile
 
-from .config import Recipe
+from .config import BaseRecipe, EstimatorRecipe
 from .defaults import RUNS, SOURCE, TARGET
 from .estimator_runs import EstimatorRun
 from .evaluation.judges import judge_beside, require_independent
 from .evaluation.pairs import Density
 from .evaluation.watch import Watch
 from .hardware import is_large
-from .methods.cudaghr import CudaGhr
+from .methods import method_for
+from .methods.method import Materials
 from .model import load
-from .model_file import Bundle, Card, Seen, digest
-from .networks.perceptual import random_features, vgg16
+from .model_file import Bundle, Card, digest
+from .networks.estimators import Estimator
 from .presets import Changes, changed, recipe_for
+from .training.domains import Domains
 from .training.job import Job, Options, Outcome
 from .training.processes import Processes
 from .training.run_folder import RunFolder
-from .training.strips import LabelledStrips, Strips
 
 
 def run_name(method: str, preset: str, target: AnyPath | None) -> str:
+    if not method_for(method).uses_target:
+        return f"{method}-{preset}"
     return f"{method}-{preset}-{Path(target).stem if target else 'no-target'}"
 
 
@@ -45,126 +46,127 @@ def train(
     judge: AnyPath | None = None,
     options: Options | None = None,
 ) -> Outcome:
-    """Train CUDA-GHR, and before it a task network if there is none yet.
+    """Train a redirection model, and before it a task network if there is none yet.
 
     `steps` is where to stop. The schedule stays the preset's, so a later call can go further.
     With no `target`, the source's own pictures take its place. `judge` only adds to the log.
     """
-    if method != "cudaghr":
-        raise GazeError(f"--method {method} is not available. There is only cudaghr.")
+    target = target if method_for(method).uses_target else None
     if preset == "columbia" and init is None:
         raise GazeError("The columbia preset starts from a trained model. Give it with --init.")
     if task_steps is not None and (task_net or init):
         raise GazeError("--task-steps has no use when --task-net or --init gives that network.")
     if steps is not None and steps < 1:
         raise GazeError("--steps must be at least 1.")
-    recipe = recipe_for(preset, config)
+    recipe = recipe_for(preset, config, method)
     length = max(steps or 0, recipe.schedule.steps) if recipe.schedule.decay == "linear" else None
-    changes = {
-        "seed": seed,
-        "schedule": {"steps": length},
-        "task": {"schedule": {"steps": task_steps}},
-    }
+    changes: dict[str, object] = {"seed": seed, "schedule": {"steps": length}}
+    for name in {"task", "loss_network"} & dict(recipe).keys():
+        changes[name] = {"schedule": {"steps": task_steps}}
+    domains = Domains.open(source, target, recipe.fewest_strips)
     folder = Path(output or RUNS / run_name(method, preset, target))
-    run = _Run(changed(recipe, changes), source, target, folder, task_net, init, steps)
-    options = options or Options()
-    plan = run.job.plan(options)
-    if options.dry_run:
-        return plan
-    with options.processes() as processes:
-        return run.run(options, processes, run.watch(judge, options))
+    run = Run(method, changed(recipe, changes), domains, folder, task_net, init, steps)
+    return run.start(options or Options(), judge)
 
 
-class _Run:
+class Run:
     def __init__(
         self,
-        recipe: Recipe,
-        source_path: AnyPath,
-        target_path: AnyPath | None,
+        method: str,
+        recipe: BaseRecipe,
+        domains: Domains,
         folder: Path,
-        task_net: AnyPath | None,
-        init: AnyPath | None,
-        steps: int | None,
+        task_net: AnyPath | None = None,
+        init: AnyPath | None = None,
+        steps: int | None = None,
+        has_task_net: bool = True,
     ) -> None:
-        source = StripFile(source_path)
-        target = StripFile(target_path) if target_path else source
-        listed, pictures = (
-            load_split(target).seen if target_path else None,
-            target.fingerprint(with_labels=False),
-        )
-        is_one_file = source.fingerprint(with_labels=False) == pictures
-        split = source_split(source, listed if is_one_file else None)
-        seen = listed or split.train
-        self._recipe = recipe
-        self._source, self._target = LabelledStrips(source, split.train), Strips(target, seen)
-
+        self._recipe = recipe = recipe.for_strips(len(domains.source))
+        self._domains, self._task_run, source = domains, None, domains.source.file
+        networks = recipe.networks.model_dump(mode="json")
         start = None if init is None else Bundle.read(init)
-        if start and start.card.networks != recipe.networks:
-            raise GazeError(
-                f"--init {init} does not have this preset's networks. Use its --preset."
+        if start and start.card.networks != networks:
+            raise GazeError(f"--init {init} has other networks. Use its --method and --preset.")
+        given = start if task_net is None else Bundle.read(task_net)
+        if given and not given.card.estimator:
+            raise GazeError(f"{task_net or init} has no task network. Give one with --task-net.")
+        if given is None and has_task_net:
+            self._task_run = EstimatorRun(
+                recipe.task, source, domains.split, folder.parent / "task-net"
             )
-        given, self._task_run = start if task_net is None else Bundle.read(task_net), None
-        if given is None:
-            self._task_run = EstimatorRun(recipe.task, source, split, folder.parent / "task-net")
             given = self._task_run.bundle
-        parents = [given.card, *([start.card] if start else [])]
+        parents = [parent.card for parent in (given, start) if parent]
         for parent in parents:
             parent.require_camera_of(source)
-            parent.require_camera_of(target)
+            parent.require_camera_of(domains.target.file)
         inherited = [entry for parent in parents for entry in parent.seen]
         card = Card(
-            method="cudaghr",
-            estimator=given.card.estimator,
-            networks=recipe.networks,
+            method=method,
+            estimator=given.card.estimator if given else None,
+            networks=networks,
             virtual_camera=source.crop,
             pose_source=source.pose_source,
-            seen=tuple(
-                dict.fromkeys([*inherited, Seen.of(source, split.train), Seen.of(target, seen)])
-            ),
+            seen=tuple(dict.fromkeys([*inherited, *domains.seen])),
             imported=any(parent.imported for parent in parents),
         )
         self._bundle = Bundle(card, recipe.seed)
-        self._bundle.estimator = given.estimator
-        if start:
-            self._bundle.redirector, self._bundle.critics = start.redirector, start.critics
+        for name, _ in list(self._bundle.named_children()):
+            if origin := given if name == "estimator" else start:
+                self._bundle.add_module(name, origin.get_submodule(name))
         identity = {
-            "method": card.method,
+            "method": method,
             "recipe": recipe.model_dump(mode="json", exclude={"task", "judge", "downstream"}),
-            "source": {"content": source.fingerprint(), "subjects": split.train},
-            "target": {"content": pictures, "subjects": seen},
-            "task_net": self._task_run.job.identity if self._task_run else digest(given.estimator),
+            **domains.identity,
+            "task_net": self._task_run.job.identity
+            if self._task_run
+            else given and digest(given.estimator),
             "init": digest(start) if start else None,
         }
-        paths = {"source": source_path, "target": target_path, "init": init}
+        paths = {"source": source.path, "target": domains.target.file.path, "init": init}
         paths["task_net"] = self._task_run.job.folder.path if self._task_run else task_net
         inputs = {name: str(path) for name, path in paths.items() if path}
-        until = steps or recipe.schedule.steps
-        self.job = Job(RunFolder(folder), identity, inputs, until, is_large(self._bundle))
+        self.job = Job(
+            RunFolder(folder),
+            identity,
+            inputs,
+            steps or recipe.schedule.steps,
+            is_large(self._bundle),
+        )
 
-    def watch(self, named: AnyPath | None, options: Options) -> Watch | None:
-        source = self._source.file
-        if not (path := named or judge_beside(self.job.folder.path, source)):
+    def start(self, options: Options, judge: AnyPath | None = None) -> Outcome:
+        plan, domains, bundle = self.job.plan(options), self._domains, self._bundle
+        if options.dry_run:
+            return plan
+        with options.processes() as processes:
+
+            def trained(name: str, recipe: EstimatorRecipe) -> Estimator:
+                run = EstimatorRun(
+                    recipe, domains.source.file, domains.split, plan.folder.parent / name
+                )
+                seen = tuple(dict.fromkeys(bundle.card.seen + run.bundle.card.seen))
+                bundle.card = bundle.card.model_copy(update={"seen": seen})
+                return Bundle.read(run.finished(options, processes)).estimator
+
+            # Whatever can fail does so now, and not after hours of the task network.
+            processes.share(self._recipe.batch_size)
+            watch = self._watch(judge, options)
+            materials = Materials(bundle, domains.source, domains.target, trained)
+            make_lesson = method_for(bundle.card.method).prepare(self._recipe, materials)
+            if self._task_run:
+                bundle.estimator = Bundle.read(
+                    self._task_file(self._task_run, options, processes)
+                ).estimator
+            return self.job.run(make_lesson, options, processes, watch)
+
+    def _watch(self, named: AnyPath | None, options: Options) -> Watch | None:
+        source, card = self._domains.source, self._bundle.card
+        path = named or judge_beside(self.job.folder.path, source.file)
+        if not (path and card.estimator):
             return None
         judge = load(path, device=options.device)
         if named:
-            require_independent(judge, path, [self._bundle.card], source)
-        return Watch(self._bundle, judge, self._target, Density(self._source.labels))
-
-    def run(self, options: Options, processes: Processes, watch: Watch | None) -> Outcome:
-        recipe, bundle = self._recipe, self._bundle
-        # Whatever can fail does so now, and not after hours of the task network.
-        features = vgg16() if recipe.perceptual_network == "vgg16" else random_features()
-        processes.share(recipe.batch_size)
-        if self._task_run:
-            bundle.estimator = Bundle.read(
-                self._task_file(self._task_run, options, processes)
-            ).estimator
-        return self.job.run(
-            lambda runtime: CudaGhr(recipe, bundle, features, self._source, self._target, runtime),
-            options,
-            processes,
-            watch,
-        )
+            require_independent(judge, path, [card], source.file)
+        return Watch(self._bundle, judge, self._domains.target, Density(source.labels))
 
     def _task_file(self, task_run: EstimatorRun, options: Options, processes: Processes) -> Path:
         own = self.job.folder

@@ -1,9 +1,12 @@
 """What this machine offers a long job."""
 
 import ctypes
+import mmap
 import platform
+from functools import cache
 
 _M_TRIM_THRESHOLD, _M_MMAP_MAX = -1, -4  # From glibc's malloc.h.
+_HUGE_HEAP_BYTES = 4 * 2**30
 
 
 def keep_freed_memory() -> None:
@@ -11,4 +14,19 @@ def keep_freed_memory() -> None:
     if platform.libc_ver()[0] == "glibc":
         libc = ctypes.CDLL(None)
         libc.mallopt(_M_MMAP_MAX, 0)
-        libc.mallopt(_M_TRIM_THRESHOLD, 2**31 - 1)
+        libc.mallopt(_M_TRIM_THRESHOLD, -1)
+
+
+@cache
+def use_huge_pages() -> None:
+    """For the next part of the heap, which stays untouched until it is needed.
+
+    Large tensors otherwise miss the TLB often enough to cost a CPU a tenth of a training step.
+    """
+    if platform.libc_ver()[0] == "glibc":
+        keep_freed_memory()
+        libc = ctypes.CDLL(None)
+        libc.valloc.restype, size = ctypes.c_void_p, ctypes.c_size_t(_HUGE_HEAP_BYTES)
+        if block := ctypes.c_void_p(libc.valloc(size)):
+            libc.madvise(block, size, mmap.MADV_HUGEPAGE)
+            libc.free(block)

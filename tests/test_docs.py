@@ -9,7 +9,9 @@ from conftest import ROOT
 from gazeprep import split
 
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
-EXAMPLES = [code for page in PAGES for code in re.findall(r"(?s)```python\n(.*?)```", page.read_text())]
+EXAMPLES = [
+    code for page in PAGES for code in re.findall(r"(?s)```python\n(.*?)```", page.read_text())
+]
 
 
 @pytest.mark.parametrize("code", EXAMPLES, ids=range(len(EXAMPLES)))
@@ -24,5 +26,9 @@ def test_an_example_runs(code, raw, prepared, tiny_run, tmp_path, monkeypatch):
 
 
 def test_links_lead_somewhere():
-    links = [page.parent / link for page in PAGES for link in re.findall(r"\]\(([\w./]+)[#)]", page.read_text())]
+    links = [
+        page.parent / link
+        for page in PAGES
+        for link in re.findall(r"\]\(([\w./]+)[#)]", page.read_text())
+    ]
     assert links and not [link for link in links if not link.exists()]

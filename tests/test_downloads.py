@@ -2,7 +2,6 @@
 
 import gc
 import io
-from gazeprep.pictures import Picture
 import json
 import shutil
 import tarfile
@@ -15,6 +14,7 @@ from conftest import assert_same_strips
 from PIL import ExifTags, Image
 
 from gazeprep import GazeError, StripFile, entries, preprocess, strip_from_image
+from gazeprep.pictures import Picture
 from gazeprep.readers import OUTPUT_NAMES
 
 

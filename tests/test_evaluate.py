@@ -39,13 +39,29 @@ def changed_file(trained, tmp_path):
 
 def test_the_command_and_its_reports(gaze, trained, judge, tmp_path):
     odd = shutil.copy(trained[1] / "model.safetensors", tmp_path / "<b>50%_\\input.safetensors")
-    line = ("evaluate", trained[1], odd.name, "--source", trained[0], "--target", trained[0], "--lpips", "none")
+    line = (
+        "evaluate",
+        trained[1],
+        odd.name,
+        "--source",
+        trained[0],
+        "--target",
+        trained[0],
+        "--lpips",
+        "none",
+    )
     rows = json.loads(gaze(*line, "--json", "--html", "a.html", "--latex", "a.tex"))
-    assert [(row["subset"], row["strips"]) for row in rows[::2]] == [("unseen", 40), ("seen", 360), ("all", 400)]
+    assert [(row["subset"], row["strips"]) for row in rows[::2]] == [
+        ("unseen", 40),
+        ("seen", 360),
+        ("all", 400),
+    ]
     first, second = rows[:2]
     assert first["method"] == "cudaghr" and first["setting"]["independent_judge"] == str(judge)
     assert first["gaze_error"] == pytest.approx(second["gaze_error"], abs=1e-3)
-    assert first["independent"]["gaze_error"] < first["independent"]["doing_nothing"]["gaze_error"] / 2
+    assert (
+        first["independent"]["gaze_error"] < first["independent"]["doing_nothing"]["gaze_error"] / 2
+    )
     assert "&lt;b&gt;50%" in (page := (tmp_path / "a.html").read_text()) and "<b>" not in page
     assert r"50\%\_\symbol{92}input" in (tmp_path / "a.tex").read_text()
     gaze(*line, "--latex", "a.tex", fails="already exists")
@@ -54,11 +70,16 @@ def test_the_command_and_its_reports(gaze, trained, judge, tmp_path):
 def test_results_depend_on_the_seed_alone(evaluate):
     first = evaluate(subsets=["unseen"])
     assert evaluate(subsets=["unseen"]).as_json() == first.as_json()
-    for changes in ({"batch_size": 7, "readers": 0}, {"batch_size": 999, "readers": 3, "subsets": None}):
+    for changes in (
+        {"batch_size": 7, "readers": 0},
+        {"batch_size": 999, "readers": 3, "subsets": None},
+    ):
         other = evaluate(**{"subsets": ["unseen"]} | changes)
         for name, errors in first.measures.errors.items():
             np.testing.assert_allclose(other.measures.errors[name][-40:], errors, atol=0.05)
-    assert not np.allclose(evaluate(subsets=["unseen"], seed=1).measures.wanted, first.measures.wanted)
+    assert not np.allclose(
+        evaluate(subsets=["unseen"], seed=1).measures.wanted, first.measures.wanted
+    )
 
 
 def test_splitting_again_makes_nobody_unseen(evaluate, changed_file):
@@ -75,7 +96,9 @@ def test_an_imported_model_has_no_unseen_subjects(evaluate, trained, tmp_path):
         evaluate(tmp_path / "theirs", subsets=["unseen"])
 
 
-def test_judges_that_are_missing_untrained_or_not_independent(evaluate, trained, tiny_run, tmp_path):
+def test_judges_that_are_missing_untrained_or_not_independent(
+    evaluate, trained, tiny_run, tmp_path
+):
     raw = cudaghr.train_estimator(trained[0], tmp_path / "raw", judge=True, preset="tiny", steps=1)
     cases = {"nowhere": "no model at", raw.folder: "is untrained", trained[1]: "architecture"}
     for path, message in cases.items():
@@ -98,7 +121,9 @@ def test_files_that_do_not_fit(evaluate, changed_file):
         evaluate(target=changed_file(virtual_camera=camera))
     with pytest.raises(GazeError, match="--mixed-poses"):
         evaluate(target=changed_file(pose_source="fan"))
-    assert evaluate(target=changed_file(pose_source="fan"), mixed_poses=True, subsets=["unseen"]).verdicts
+    assert evaluate(
+        target=changed_file(pose_source="fan"), mixed_poses=True, subsets=["unseen"]
+    ).verdicts
 
 
 def test_alexnet_is_never_swapped_for_another_backbone(evaluate, tmp_path, monkeypatch):
@@ -114,12 +139,16 @@ def test_alexnet_is_never_swapped_for_another_backbone(evaluate, tmp_path, monke
 def test_training_logs_the_judge_and_reads_no_unseen_subject(trained, judge, tmp_path, monkeypatch):
     read, subjects = StripFile.read, set()
     monkeypatch.setattr(StripFile, "fingerprint", lambda *arguments, **options: "same")
-    monkeypatch.setattr(StripFile, "read", lambda self, name, row: subjects.add(name) or read(self, name, row))
+    monkeypatch.setattr(
+        StripFile, "read", lambda self, name, row: subjects.add(name) or read(self, name, row)
+    )
     settings = {"preset": "tiny", "steps": 2, "task_steps": 20}
     cudaghr.train(trained[0], trained[0], tmp_path / "plain", **settings)
     assert subjects == {f"r{n:03}" for n in range(9)}
     subjects.clear()
     watched = cudaghr.train(trained[0], trained[0], tmp_path / "watched", judge=judge, **settings)
     assert "r009" not in subjects and watched.last["judge_gaze_error"] > 10
-    first, second = ((tmp_path / n / "model.safetensors").read_bytes() for n in ("plain", "watched"))
+    first, second = (
+        (tmp_path / n / "model.safetensors").read_bytes() for n in ("plain", "watched")
+    )
     assert first == second

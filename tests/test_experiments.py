@@ -14,19 +14,25 @@ def test_the_sweep_has_up_at_the_top_and_left_at_the_left(gaze, trained, judge, 
     gaze("sweep", trained[1], trained[0])
     assert Image.open(tmp_path / "sweep.gif").n_frames == 40
     picture = np.array(Image.open(tmp_path / "sweep.png"))
-    np.testing.assert_array_equal(picture, grids(cudaghr.load(trained[1]), StripFile(trained[0]).read("r009", 0)[0]))
+    np.testing.assert_array_equal(
+        picture, grids(cudaghr.load(trained[1]), StripFile(trained[0]).read("r009", 0)[0])
+    )
     corners = [picture[22 + 66 * at :, 90 + 258 * at :][:64, :256] for at in (0, 4)]
     top_left, bottom_right = cudaghr.load(judge).estimate(corners, equalized=True)[0]
     assert (top_left > 0.1).all() and (bottom_right < -0.1).all()
     gaze("sweep", trained[1], trained[0], fails="already exists")
 
 
-def test_generated_strips_show_their_labels_and_are_not_equalized_twice(gaze, trained, judge, tmp_path):
+def test_generated_strips_show_their_labels_and_are_not_equalized_twice(
+    gaze, trained, judge, tmp_path
+):
     line = ("generate", trained[1], "--source", trained[0], "--target", trained[0])
     gaze(*line, "--per-subject", 300, "--subjects", "r000,r009", "-o", "new.h5")
     file = StripFile(tmp_path / "new.h5")
     assert file.counts == {"r000": 300, "r009": 300} and not inspect(file.path).failures
-    np.testing.assert_array_equal(StripDataset(file, equalized=True)[299]["pixels"], file.pixels()[299])
+    np.testing.assert_array_equal(
+        StripDataset(file, equalized=True)[299]["pixels"], file.pixels()[299]
+    )
     read = cudaghr.load(judge).estimate(file.pixels(), equalized=True)[0]
     labels = file.labels()[:, :2]
     assert error_degrees(read, labels).mean() < error_degrees(read, labels[::-1]).mean() / 2
@@ -41,7 +47,14 @@ def test_ablation_drops_one_loss_at_a_time_and_resumes(gaze, domains, tiny_run, 
     rows = json.loads(gaze(*line, "none"))
     configs = [json.loads((tmp_path / row["model"] / "config.json").read_text()) for row in rows]
     dropped = [[k for k, w in c["identity"]["recipe"]["weights"].items() if not w] for c in configs]
-    assert dropped == [[], ["perceptual"], ["consistency"], ["feature"], ["reconstruction"], ["adversarial"]]
+    assert dropped == [
+        [],
+        ["perceptual"],
+        ["consistency"],
+        ["feature"],
+        ["reconstruction"],
+        ["adversarial"],
+    ]
     assert {row["subset"] for row in rows} == {"seen"}
     stamps = {path: path.stat().st_mtime_ns for path in tmp_path.glob("runs/*/checkpoint.*")}
     assert json.loads(gaze(*line, "none")) == rows
@@ -58,7 +71,9 @@ def test_downstream_keeps_test_subjects_out_unless_asked(domains, tiny_run, tmp_
         return cudaghr.downstream([tiny_run], *domains, tmp_path, **settings)
 
     def trained_on(name):
-        return sorted(cudaghr.load(folder).card.seen[0].subjects for folder in tmp_path.glob(f"{name}-*"))
+        return sorted(
+            cudaghr.load(folder).card.seen[0].subjects for folder in tmp_path.glob(f"{name}-*")
+        )
 
     random, generated = run()
     pairs = [("r000", "r001"), ("r000", "r002"), ("r001", "r002")]
@@ -72,6 +87,10 @@ def test_downstream_keeps_test_subjects_out_unless_asked(domains, tiny_run, tmp_
 
 
 def test_a_run_without_a_target_sees_the_source_alone(domains, tiny_run, tmp_path):
-    run = cudaghr.train(domains[0], None, tmp_path / "run", preset="tiny", task_net=tiny_run, steps=1)
+    run = cudaghr.train(
+        domains[0], None, tmp_path / "run", preset="tiny", task_net=tiny_run, steps=1
+    )
     identity = run.config["identity"]
-    assert identity["target"]["subjects"] == identity["source"]["subjects"] == ["r000", "r001", "r002"]
+    assert (
+        identity["target"]["subjects"] == identity["source"]["subjects"] == ["r000", "r001", "r002"]
+    )

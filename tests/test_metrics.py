@@ -1,4 +1,4 @@
-"""Each metric on cases with a known answer. The renderer draws, and a judge that cannot err reads."""
+"""Each metric on cases with a known answer. The renderer draws, and an exact judge reads."""
 
 import h5py
 import numpy as np
@@ -105,7 +105,9 @@ def test_intervals_come_from_subjects_and_not_from_strips():
     score = Score.of(("error",), means.repeat(50)[:, None], np.arange(100).repeat(50), seed=0)
     expected = means.mean() + np.array([-1.96, 1.96]) * means.std() / 10
     assert score.intervals["error"] == pytest.approx(expected, abs=0.02)
-    uneven = Score.of(("error",), np.array([[1], [1], [np.nan], [4]]), np.array(list("aaab")), seed=0)
+    uneven = Score.of(
+        ("error",), np.array([[1], [1], [np.nan], [4]]), np.array(list("aaab")), seed=0
+    )
     assert uneven.means == {"error": 2} and uneven.per_subject["b"] == {"error": 4}
 
 
@@ -127,7 +129,9 @@ def test_lpips_is_the_librarys_on_that_backbone(domains, tmp_path, monkeypatch, 
             unavailable(str(error))
     else:  # Random weights, in the file that torchvision would download.
         file = torchvision.models.AlexNet_Weights.IMAGENET1K_V1.url.rpartition("/")[2]
-        torch.save({k: v for k, v in network.state_dict().items() if "features" in k}, tmp_path / file)
+        torch.save(
+            {k: v for k, v in network.state_dict().items() if "features" in k}, tmp_path / file
+        )
         monkeypatch.setenv("GAZE_MODELS", str(tmp_path))
     first, second = np.split(StripFile(domains[0]).pixels("r000")[:4], 2)
     ours = Lpips(backbone, Hardware(torch.device("cpu")))(first, second)

@@ -43,7 +43,7 @@ def assert_same_update(first, second, tolerance):
     # Adam's first moment is the gradient. A weight moves by the full rate even on rounding noise.
     moments = [name for name in state if name.endswith(".exp_avg")]
     for learner in {name.split(".")[1] for name in moments}:
-        names = [name for name in moments if name.startswith(f"adam.{learner}.")]
+        names = [name for name in moments if name.startswith(f"optimizer.{learner}.")]
         a, b = (
             torch.cat([tensors[name].flatten() for name in names]) for tensors in (state, other)
         )

@@ -33,6 +33,8 @@ class Protocol:
     subsets: Sequence[str] | None = None
     """By default, all three that have subjects."""
     seed: int = 0
+    true_labels: bool = False
+    """Tell models each input's angles. By default they get the task network's reading."""
     mixed_poses: bool = False
     batch_size: int = 64
     readers: int = 1
@@ -84,15 +86,25 @@ def evaluate(
         name for name in target_file.subjects if any(name in some for some in subsets.values())
     ]
     density, similarity = Density.of(source_file), protocol.prepared(target_file)
-    judges, judge_path = {TASK: loaded[0]}, protocol.judge or judge_beside(paths[0], source_file)
+    able = [
+        at for at, model in enumerate(loaded) if model.card.estimator and not model.card.personal
+    ]
+    if not able:
+        raise GazeError(f"{paths[0]} has no task network to judge with. Import it with --task-net.")
+    judges, judge_path = (
+        {TASK: loaded[able[0]]},
+        protocol.judge or judge_beside(paths[able[0]], source_file),
+    )
     if judge_path:
         judges[INDEPENDENT] = judge = load(judge_path, protocol.precision, protocol.device)
         require_independent(judge, judge_path, [model.card for model in loaded], source_file)
         judge.card.require_fit(source_file, protocol.mixed_poses)
 
     pairs = [Pairs.draw(target_file, name, density, protocol.seed) for name in subjects]
+    if protocol.true_labels and not is_trusted(target_file, subjects).all():
+        raise GazeError(f"--true-labels needs a label for every strip of {target}.")
     measures = measure(
-        target_file, pairs, loaded, judges, similarity,
+        target_file, pairs, loaded, judges, similarity, true_labels=protocol.true_labels,
         batch_size=protocol.batch_size, readers=protocol.readers, progress=protocol.progress,
     )  # fmt: skip
     verdicts = {}
@@ -103,12 +115,13 @@ def evaluate(
         verdicts[subset] = {
             name: Verdict.of(measures, name, people, places, protocol.seed) for name in judges
         }
-    setting = {
+    setting: dict[str, str | int | None] = {
         "source": str(source),
         "target": str(target),
         "seed": protocol.seed,
-        "task_network": paths[0],
-        "independent_judge": judge_path and str(judge_path),
+        "task_network": paths[able[0]],
+        "input_angles": "true labels" if protocol.true_labels else "task network",
+        "independent_judge": str(judge_path) if judge_path else None,
         "lpips_backbone": protocol.lpips,
         "precision": loaded[0].hardware.precision,
     }
@@ -120,7 +133,7 @@ def evaluate(
     if protocol.html:
         from .page import write_page
 
-        write_page(Path(protocol.html), evaluation, loaded, source_file, target_file)
+        write_page(Path(protocol.html), evaluation, loaded, judges[TASK], source_file, target_file)
     return evaluation
 
 

@@ -57,7 +57,11 @@ def require_independent(judge: Model, path: AnyPath, models: list[Card], source:
     """Another seed of the same architecture is fooled along with the task network."""
     remedy = "`gaze train-estimator --judge` makes one."
     judge.card.require_camera_of(source)
-    if any(model.estimator.architecture == judge.card.estimator.architecture for model in models):
+    if not judge.card.estimator or judge.card.personal:
+        raise GazeError(f"{path} cannot be a judge. {remedy}")
+    if judge.card.estimator.architecture in [
+        card.estimator.architecture for card in models if card.estimator
+    ]:
         raise GazeError(f"The judge {path} has a task network's architecture. {remedy}")
     if problem := incompetence(judge, source):
         raise GazeError(f"The judge {path} is untrained: {problem}. {remedy}")

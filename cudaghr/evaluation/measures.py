@@ -13,6 +13,7 @@ from gazeprep.progress import progress_bar
 from gazeprep.strip_file import StripFile
 from gazeprep.workers import Workers
 
+from ..model import Model
 from .pairs import Density, Pairs
 
 ERRORS = ("gaze_error", "head_error", "gaze_to_head", "head_to_gaze")
@@ -72,10 +73,12 @@ def measure(
     judges: Mapping[str, Judge],
     similarity: Similarity | None = None,
     *,
+    true_labels: bool = False,
     batch_size: int = 64,
     readers: int = 1,
     progress: bool = False,
 ) -> Measures:
+    """A model that needs an input's own angles gets the first judge's, or the true labels."""
     dataset = StripDataset(file, [own.subject for own in pairs], equalized=True)
     counts = [len(own.labels) for own in pairs]
     starts = np.cumsum([0, *counts[:-1]])
@@ -89,13 +92,12 @@ def measure(
     errors = {name: np.empty((len(labels), len(models) + 1, len(ERRORS))) for name in judges}
     lpips = np.full((len(labels), len(models) + 1), np.nan)
 
+    def strips(rows: np.ndarray) -> np.ndarray:
+        return np.array([dataset[row]["pixels"] for row in rows.tolist()])
+
     def load(start: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         rows = np.arange(start, min(start + batch_size, len(labels)))
-        others = partners[rows] if similarity else []
-        first, second = (
-            np.array([dataset[row]["pixels"] for row in some]) for some in (rows, others)
-        )
-        return rows, first, second
+        return rows, strips(rows), strips(partners[rows if similarity else rows[:0]])
 
     with (
         ThreadPoolExecutor(max(1, readers)) as threads,
@@ -112,9 +114,9 @@ def measure(
                 errors[name][rows, -1] = errors_of(
                     real[name][rows, None].repeat(3, 1), wanted[rows]
                 )
+            own = (labels if true_labels else next(iter(real.values())))[rows]
             for place, model in enumerate(models):
-                own = (real[name][rows] for name, judge in judges.items() if judge is model)  # type: ignore[comparison-overlap]
-                drawn = model.variants(pixels, asked, equalized=True, own=next(own, None))
+                drawn = model.variants(pixels, asked, equalized=True, own=own)
                 for name, judge in judges.items():
                     errors[name][rows, place] = errors_of(read(judge, drawn[:, :3]), wanted[rows])
                 if similarity:
@@ -129,10 +131,10 @@ def measure(
 
 
 def mean_errors(
-    model: Redirects, judge: Judge, source: StripFile, target: StripFile, subjects: Sequence[str]
+    model: Model, judge: Judge, source: StripFile, target: StripFile, subjects: Sequence[str]
 ) -> np.ndarray:
     """Gaze and head error of the model, of doing nothing, and of the judge on real strips."""
     density = Density.of(source)
     pairs = [Pairs.draw(target, subject, density, seed=0) for subject in subjects]
-    measures = measure(target, pairs, [model], {"": judge})
+    measures = measure(target, pairs, [model], {"own": model, "": judge})
     return np.vstack([measures.errors[""].mean(0)[:, :2], np.nanmean(measures.judge_errors[""], 0)])

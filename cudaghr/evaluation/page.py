@@ -14,7 +14,7 @@ from gazeprep.strip_file import StripFile
 from ..images import tiled
 from ..model import Model
 from ..training.strips import LabelledStrips, Strips
-from .measures import ERRORS, GAZE, HEAD, one_at_a_time
+from .measures import ERRORS, GAZE, HEAD, one_at_a_time, read
 from .results import Evaluation
 from .tables import HEADINGS, cell, setting_lines, tables
 
@@ -25,6 +25,7 @@ def write_page(
     path: Path,
     evaluation: Evaluation,
     models: Sequence[Model],
+    judge: Model,
     source: StripFile,
     target: StripFile,
 ) -> None:
@@ -36,17 +37,19 @@ def write_page(
         setting=setting_lines(evaluation),
         tables=list(tables(evaluation)),
         subset=subset,
-        examples=_examples(models, source, Strips(target, subjects)),
+        examples=_examples(models, judge, source, Strips(target, subjects)),
         curves=_against_angle(evaluation, subjects),
         per_subject=_per_subject(evaluation),
     )
 
 
-def _examples(models: Sequence[Model], source: StripFile, target: Strips) -> dict[str, np.ndarray]:
+def _examples(
+    models: Sequence[Model], judge: Model, source: StripFile, target: Strips
+) -> dict[str, np.ndarray]:
     guides = LabelledStrips(source, source_split(source).train)
     rows, pixels = guides.spread(_EXAMPLES), target.pixels(target.spread(_EXAMPLES))
     asked = one_at_a_time(guides.labels[rows])[:, 1:]
-    drawn = [model.variants(pixels, asked, equalized=True) for model in models]
+    drawn = [model.variants(pixels, asked, True, read(judge, pixels)) for model in models]
     return {
         name: tiled(np.stack([guides.pixels(rows), pixels, *(each[:, at] for each in drawn)], 1))
         for at, name in enumerate(("Gaze", "Head"))

@@ -19,7 +19,8 @@ class Watch:
         self._wanted = density.draw(_STRIPS, np.random.default_rng(0))
 
     def __call__(self, hardware: Hardware) -> dict[str, float]:
-        model, scores = Model(self._bundle, Hardware(hardware.device, hardware.precision)), {}
+        model = Model(self._bundle, Hardware(hardware.device, hardware.precision))
+        scores: dict[str, float] = {}
         drawn = model.variants(self._pixels, one_at_a_time(self._wanted), equalized=True)
         for name, judge in (("task", model), ("judge", self._judge)):
             gaze, head, *_ = errors_of(read(judge, drawn), self._wanted).mean(0).tolist()

@@ -44,7 +44,8 @@ def ablate(
             settings = changed(recipe, {"weights": {loss: 0} if loss else {}}).model_dump()
             train(
                 source, target, folders[-1], preset=preset, config=settings, task_net=task_net,
-                init=init, steps=steps, task_steps=task_steps, judge=protocol.judge, options=options,
+                init=init, steps=steps, task_steps=task_steps, judge=protocol.judge,
+                options=options,
             )  # fmt: skip
     if not processes.writes:
         return None

@@ -29,8 +29,6 @@ from ..training.processes import Processes
 from ..training.strips import LabelledStrips, is_trusted
 from .generation import generate
 
-_BATCH = 256
-
 
 @dataclass(frozen=True)
 class Fold:
@@ -189,8 +187,7 @@ class _Trainer:
 
 def _errors(model: Model, file: StripFile, people: list[str]) -> list[float]:
     strips = LabelledStrips(file, people)
-    batches = np.split(np.arange(len(strips)), range(_BATCH, len(strips), _BATCH))
-    readings = np.vstack([read(model, strips.pixels(rows)) for rows in batches])
+    readings = np.vstack([read(model, pixels) for pixels in strips.batches()])
     return (
         error_degrees(readings.reshape(-1, 2, 2), strips.labels.reshape(-1, 2, 2)).mean(0).tolist()
     )

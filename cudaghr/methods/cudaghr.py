@@ -1,26 +1,32 @@
 """One step of CUDA-GHR (section 3). In every joined batch, the source comes before the target."""
 
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from ..config import Recipe
-from ..geometry import at_least_fp32, label_errors
+from ..config import Networks, Recipe
+from ..geometry import label_errors
 from ..images import tiled, to_images, to_pixels
 from ..model_file import Bundle
+from ..networks.discriminators import GENERATED, REAL, Critics, cross_entropy
 from ..networks.layers import frozen, placed
-from ..networks.perceptual import Perceptual
+from ..networks.perceptual import Perceptual, random_features, vgg16
+from ..networks.redirector import Redirector
+from ..presets import PRESETS
 from ..training.lesson import Batch, Learner, Lesson, Update
 from ..training.runtime import Runtime
 from ..training.strips import LabelledStrips, Shuffled, Strips
+from .method import Materials, Method
 
 DOMAINS = ("source", "target")
 LOSSES = ("reconstruction", "perceptual", "consistency", "adversarial", "feature")
-REAL, GENERATED = 0, 1
 TARGET, SOURCE = 0, 1
 _SAMPLES = 6
 
@@ -149,20 +155,20 @@ class CudaGhr(Lesson[Mode]):
 
     def _critics_loss(self, real: Tensor, rebuilt: Tensor, codes: Tensor) -> Tensor:
         source, target = self._critics.latent(codes).chunk(2)
-        total = _cross_entropy(source, SOURCE) + _cross_entropy(target, TARGET)
+        total = cross_entropy(source, SOURCE) + cross_entropy(target, TARGET)
         critics = (self._critics.source, self._critics.target)
         for critic, *images in zip(critics, real.chunk(2), rebuilt.chunk(2), strict=True):
             on_real, on_rebuilt = critic(torch.cat(images)).chunk(2)
-            total = total + _cross_entropy(on_real, REAL) + _cross_entropy(on_rebuilt, GENERATED)
+            total = total + cross_entropy(on_real, REAL) + cross_entropy(on_rebuilt, GENERATED)
         return total / 2
 
     def _fooling(self, rebuilt: Tensor, codes: Tensor) -> tuple[Tensor, Tensor]:
         """The adversarial and the feature loss."""
         source, target = rebuilt.chunk(2)
-        adversarial = _cross_entropy(self._critics.source(source), REAL)
-        adversarial = adversarial + _cross_entropy(self._critics.target(target), REAL)
+        adversarial = cross_entropy(self._critics.source(source), REAL)
+        adversarial = adversarial + cross_entropy(self._critics.target(target), REAL)
         source, target = self._critics.latent(codes).chunk(2)
-        return adversarial, (_cross_entropy(source, TARGET) + _cross_entropy(target, SOURCE)) / 2
+        return adversarial, (cross_entropy(source, TARGET) + cross_entropy(target, SOURCE)) / 2
 
     def _consistency(self, drawn: Tensor, readings: Tensor) -> Tensor:
         """Equations 8 and 9: the sum of eight mean angles, in degrees."""
@@ -192,5 +198,14 @@ class CudaGhr(Lesson[Mode]):
         self._bundle.save(path, steps)
 
 
-def _cross_entropy(logits: Tensor, label: int) -> Tensor:
-    return F.softplus(at_least_fp32(-logits if label else logits)).mean()
+def _networks(settings: Mapping[str, Any]) -> dict[str, nn.Module]:
+    config = Networks(**settings)
+    return {"redirector": Redirector(config), "critics": Critics(config)}
+
+
+def _prepare(recipe: Recipe, materials: Materials) -> Callable[[Runtime], Lesson]:
+    features = vgg16() if recipe.perceptual_network == "vgg16" else random_features()
+    return partial(CudaGhr, recipe, materials.bundle, features, materials.source, materials.target)
+
+
+METHOD = Method(PRESETS, _networks, _prepare, uses_target=True)

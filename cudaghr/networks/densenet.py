@@ -1,9 +1,13 @@
-"""FAZE's DenseNet encoder, which CUDA-GHR uses for appearance."""
+"""FAZE's DenseNet encoder and decoder, which all three methods are built from."""
+
+from collections.abc import Callable
 
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
+from ..config import DenseNet
+from ..geometry import at_least_fp32
 from .norm import LEAK, instance_norm
 
 
@@ -17,28 +21,87 @@ def _conv(inputs: int, outputs: int, kernel: int, stride: int = 1) -> nn.Conv2d:
     return conv
 
 
+def _doubling(inputs: int, outputs: int) -> nn.ConvTranspose2d:
+    conv = nn.ConvTranspose2d(inputs, outputs, 3, 2, 1, 1, bias=False)
+    nn.init.kaiming_normal_(conv.weight)
+    return conv
+
+
+class DenseBlock(nn.ModuleList):
+    def __init__(self, width: int, config: DenseNet, activates: bool) -> None:
+        """`activates` says that the block's output goes through the norm and the activation."""
+        growth = config.growth
+        super().__init__(_conv(width + n * growth, growth, 3) for n in range(config.block_layers))
+        self.activates = activates
+
+    def forward(self, features: Tensor) -> Tensor:
+        # The norm has no parameters and is per channel, so each channel needs it only once.
+        plain, ready = [features], []
+        for conv in self.children():
+            ready.append(_activated(plain[-1]))
+            plain.append(conv(torch.cat(ready, 1) if ready[1:] else ready[0]))
+        return torch.cat([*ready, _activated(plain[-1])] if self.activates else plain, 1)
+
+
+def _blocks(first: int, config: DenseNet) -> tuple[nn.ModuleList, list[int]]:
+    """The blocks, and the width after each."""
+    widths = [first + n * config.block_layers * config.growth for n in range(config.blocks + 1)]
+    blocks = (DenseBlock(width, config, width != widths[-2]) for width in widths[:-1])
+    return nn.ModuleList(blocks), widths[1:]
+
+
 class DenseEncoder(nn.Module):
-    def __init__(self, stem: tuple[int, int], growth: int, layers: int, blocks: int = 4) -> None:
+    def __init__(self, config: DenseNet) -> None:
         super().__init__()
-        self.stem = nn.ModuleList([_conv(3, stem[0], 3, 2), _conv(*stem, 3, 2)])
-        widths = [stem[1] + block * layers * growth for block in range(blocks + 1)]
-        self.blocks = nn.ModuleList(
-            nn.ModuleList(_conv(width + layer * growth, growth, 3) for layer in range(layers))
-            for width in widths[:-1]
-        )
-        self.downs = nn.ModuleList(_conv(width, width, 1) for width in widths[1:-1])
-        self.width = widths[-1]
+        self.stem = nn.ModuleList([_conv(3, config.stem[0], 3, 2), _conv(*config.stem, 3, 2)])
+        self.blocks, (*widths, self.width) = _blocks(config.stem[1], config)
+        self.downs = nn.ModuleList(_conv(width, width, 1) for width in widths)
 
     def forward(self, images: Tensor) -> Tensor:
-        fresh = self.stem[1](_activated(self.stem[0](images)))
-        for index, block in enumerate(self.blocks):
-            # The norm has no parameters and is per channel, so each channel needs it only once.
-            plain, ready = [fresh], []
-            for conv in block.children():
-                ready.append(_activated(plain[-1]))
-                plain.append(conv(torch.cat(ready, 1)))
-            if index < len(self.downs):
-                # Pooling commutes with a 1x1 convolution, and leaves it a quarter of the work.
-                pooled = F.avg_pool2d(torch.cat([*ready, _activated(plain[-1])], 1), 2)
-                fresh = self.downs[index](pooled)
-        return torch.cat(plain, 1)
+        features = self.stem[1](_activated(self.stem[0](images)))
+        for block, down in zip(self.blocks, self.downs, strict=False):
+            # Pooling commutes with a 1x1 convolution, and leaves it a quarter of the work.
+            features = down(F.avg_pool2d(block(features), 2))
+        return self.blocks[-1](features)
+
+
+class PooledEncoder(nn.Module):
+    """An image as one short code."""
+
+    def __init__(
+        self, config: DenseNet, outputs: int, linear: Callable[[int, int], nn.Linear] = nn.Linear
+    ) -> None:
+        super().__init__()
+        self.trunk = DenseEncoder(config)
+        self.head = linear(self.trunk.width, outputs)
+
+    def forward(self, images: Tensor) -> Tensor:
+        features = at_least_fp32(self.trunk(images).movedim(1, -1)).mean((1, 2))
+        with torch.autocast(images.device.type, enabled=False):
+            return self.head(features)
+
+
+class DenseDecoder(nn.Module):
+    """From codes that are flattened feature maps. Nothing limits its output."""
+
+    def __init__(self, config: DenseNet, maps: int) -> None:
+        super().__init__()
+        self._shape = (maps, *config.bottleneck)
+        self.blocks, (*widths, last) = _blocks(maps, config)
+        for weight in self.blocks.parameters():  # The authors' are transposed, and start so.
+            nn.init.kaiming_normal_(weight, mode="fan_out")
+        self.ups = nn.ModuleList(_doubling(width, width) for width in widths)
+        narrow, wide = config.stem
+        self.tail = nn.ModuleList(
+            [_doubling(last, wide), _doubling(wide, narrow), _conv(narrow, 3, 3)]
+        )
+
+    def forward(self, codes: Tensor) -> Tensor:
+        features = codes.unflatten(1, self._shape).contiguous(memory_format=torch.channels_last)
+        if torch.is_autocast_enabled(codes.device.type):  # Or the first block would join in fp32.
+            features = features.to(torch.get_autocast_dtype(codes.device.type))
+        for block, up in zip(self.blocks, self.ups, strict=False):
+            features = up(block(features))
+        first, second, colour = self.tail
+        features = _activated(first(self.blocks[-1](features)))
+        return at_least_fp32(colour(_activated(second(features))))

@@ -1,6 +1,7 @@
 """Networks that read gaze pitch, gaze yaw, head pitch and head yaw from an image."""
 
-from itertools import pairwise
+from itertools import chain, pairwise
+from typing import Any
 
 import torch
 import torch.nn.functional as F
@@ -10,7 +11,9 @@ from ..config import EstimatorNetwork
 from ..geometry import at_least_fp32
 from ..images import image_size, resized
 from .batch_norm import WholeBatchNorm
+from .layers import kaiming_linear
 from .norm import InstanceNorm
+from .perceptual import vgg_stages
 
 _RELU = 0.0
 
@@ -96,14 +99,54 @@ class PlainNet(nn.Module):
         return at_least_fp32(F.relu(self.dense(self.layers(images).flatten(1))))
 
 
+class VggNet(nn.Module):
+    """The trunk of ST-ED's loss network. Its fifth stage is like its fourth."""
+
+    def __init__(self, config: EstimatorNetwork) -> None:
+        super().__init__()
+        stages = vgg_stages(
+            [*config.widths, config.widths[-1]], [*config.depths, config.depths[-1]]
+        )
+        self.features = nn.Sequential(*chain(*stages), nn.MaxPool2d(2))
+        self.outputs = 64
+        self.dense = nn.ModuleList(kaiming_linear(inputs, 64) for inputs in (config.widths[-1], 64))
+
+    def tapped(self, images: Tensor) -> tuple[Tensor, list[Tensor]]:
+        """Its output, and the first five activations."""
+        taps: list[Tensor] = []
+        features = images
+        for layer in self.features:
+            features = layer(features)
+            if isinstance(layer, nn.ReLU) and len(taps) < 5:
+                taps.append(features)
+        features = at_least_fp32(features).mean((2, 3))
+        with torch.autocast(images.device.type, enabled=False):
+            for layer in self.dense:
+                features = F.leaky_relu(layer(features), 0.2)
+        return features, taps
+
+    def forward(self, images: Tensor) -> Tensor:
+        return self.tapped(images)[0]
+
+
 class Estimator(nn.Module):
     def __init__(self, config: EstimatorNetwork) -> None:
         super().__init__()
         self.config = config
-        self.trunk = PlainNet(config) if config.architecture == "plain" else ResNet(config)
-        self.head = nn.Linear(self.trunk.outputs, 4)
+        trunks: dict[str, Any] = {"plain": PlainNet, "vgg": VggNet}
+        self.trunk = trunks.get(config.architecture, ResNet)(config)
+        self.head = (kaiming_linear if config.architecture == "vgg" else nn.Linear)(
+            self.trunk.outputs, 4
+        )
 
     def forward(self, images: Tensor) -> Tensor:
-        features = self.trunk(resized(images, self.config.downscale))
-        with torch.autocast(images.device.type, enabled=False):  # bf16 steps by 0.1 degree at 20.
+        return self._angles(self.trunk(resized(images, self.config.downscale)))
+
+    def tapped(self, images: Tensor) -> tuple[Tensor, list[Tensor]]:
+        """A vgg's angles, and its early features."""
+        features, taps = self.trunk.tapped(resized(images, self.config.downscale))
+        return self._angles(features), taps
+
+    def _angles(self, features: Tensor) -> Tensor:
+        with torch.autocast(features.device.type, enabled=False):  # bf16 steps by 0.1 degree at 20.
             return self.head(features)

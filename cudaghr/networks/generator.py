@@ -6,7 +6,7 @@ from torch import Tensor, nn
 
 from ..config import Networks
 from ..geometry import at_least_fp32
-from .layers import UpsampledConv, VolumeRotation, channels_last
+from .layers import Precomputes, UpsampledConv, VolumeRotation, channels_last
 from .norm import LEAK, InstanceNorm, instance_norm
 
 _CONSTANT_SIDES = (4, 2, 8)
@@ -33,7 +33,7 @@ class StyledConv(nn.Module):
         )
 
 
-class Generator(nn.Module):
+class Generator(Precomputes):
     def __init__(self, config: Networks) -> None:
         super().__init__()
         code = config.appearance + config.gaze_code
@@ -58,7 +58,9 @@ class Generator(nn.Module):
         )
         self.colour = UpsampledConv(nn.Conv2d(large, 3, 4))
         self.fixed_start: Tensor | None = None
-        """`start()`, once the weights no longer change."""
+
+    def precompute(self, dtype: torch.dtype) -> None:
+        self.fixed_start = self.start()
 
     def start(self) -> Tensor:
         """The first convolution sees the same constant for every image.

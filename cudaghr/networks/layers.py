@@ -1,6 +1,7 @@
-"""The generator's two unusual layers, and preparing a network that no longer learns."""
+"""Unusual layers, and preparing a network that no longer learns."""
 
 import copy
+from abc import ABC, abstractmethod
 from itertools import pairwise
 from typing import TypeVar
 
@@ -14,7 +15,13 @@ from ..geometry import at_least_fp32, rotation_matrices
 Network = TypeVar("Network", bound=nn.Module)
 
 
-class UpsampledConv(nn.Module):
+class Precomputes(nn.Module, ABC):
+    @abstractmethod
+    def precompute(self, dtype: torch.dtype) -> None:
+        """Keep what depends on the weights alone. A parent's turn comes before its children's."""
+
+
+class UpsampledConv(Precomputes):
     """Nearest upsampling by 2 and then a "same" convolution, as one transposed convolution.
 
     Neighbouring taps read the same input value, so their weights are added beforehand. That is
@@ -25,6 +32,9 @@ class UpsampledConv(nn.Module):
         super().__init__()
         self.weight, self.bias = conv.weight, conv.bias
         self.fixed_kernel: Tensor | None = None
+
+    def precompute(self, dtype: torch.dtype) -> None:
+        self.fixed_kernel = self.kernel().to(dtype)
 
     def kernel(self) -> Tensor:
         axes = range(2, self.weight.ndim)
@@ -88,6 +98,13 @@ class VolumeRotation(nn.Module):
         return index.reshape(8, -1).T.contiguous(), weights.reshape(8, -1).T.contiguous()
 
 
+def kaiming_linear(inputs: int, outputs: int) -> nn.Linear:
+    layer = nn.Linear(inputs, outputs)
+    nn.init.kaiming_normal_(layer.weight)
+    nn.init.zeros_(layer.bias)
+    return layer
+
+
 def channels_last(tensor: Tensor) -> Tensor:
     layout = {4: torch.channels_last, 5: torch.channels_last_3d}.get(tensor.ndim)
     return tensor.contiguous(memory_format=layout) if layout else tensor
@@ -107,8 +124,8 @@ def frozen(network: Network, device: torch.device, dtype: torch.dtype) -> Networ
             if isinstance(conv, nn.Conv2d) and isinstance(norm, nn.BatchNorm2d):
                 layers[index], layers[index + 1] = fuse_conv_bn_eval(conv, norm), nn.Identity()
     for module in placed(network.requires_grad_(False), device).modules():
-        if isinstance(module, UpsampledConv):
-            module.fixed_kernel = module.kernel().to(dtype)
-        elif isinstance(module, nn.Conv2d | nn.Conv3d):
+        if isinstance(module, Precomputes):
+            module.precompute(dtype)
+        elif isinstance(module, nn.Conv2d | nn.Conv3d | nn.ConvTranspose2d):
             module.to(dtype)
     return network

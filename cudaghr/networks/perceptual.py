@@ -1,5 +1,6 @@
 """The frozen networks of the perceptual loss (equation 6)."""
 
+from collections.abc import Sequence
 from itertools import pairwise
 
 import numpy as np
@@ -7,17 +8,21 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
+from ..config import VGG16
 from ..fusion import fusable
 from ..geometry import at_least_fp32
 from .pretrained import imagenet_weights
 
-_VGG_STAGES = ((3, 64, 64), (64, 128, 128), (128, 256, 256, 256), (256, 512, 512, 512))
 _RANDOM_WIDTHS = (3, 16, 32, 32, 64)
 
 
 @fusable
 def _squared_error(first: Tensor, second: Tensor) -> Tensor:
     return F.mse_loss(at_least_fp32(first), at_least_fp32(second))
+
+
+def squared_error(first: Tensor, second: Tensor) -> Tensor:
+    return _squared_error(first.movedim(1, -1).flatten(), second.movedim(1, -1).flatten())
 
 
 class Perceptual(nn.Module):
@@ -39,26 +44,29 @@ class Perceptual(nn.Module):
         errors = []
         for stage in self.stages:
             drawn, real = stage(drawn), stage(real)
-            errors.append(_squared_error(*(x.movedim(1, -1).flatten() for x in (drawn, real))))
+            errors.append(squared_error(drawn, real))
         return torch.stack(errors).sum()
 
 
 def vgg16() -> Perceptual:
     """VGG-16 to relu1_2, relu2_2, relu3_3 and relu4_3, with ImageNet weights."""
-    stages = untrained_vgg16()
+    stages = vgg_stages(VGG16.widths, VGG16.depths)
     layers = nn.Sequential(*(layer for stage in stages for layer in stage))
     weights = imagenet_weights("vgg16", r"features\.(1?\d|21)\.")
     layers.load_state_dict({key.removeprefix("features."): w for key, w in weights.items()})
     return Perceptual(stages)
 
 
-def untrained_vgg16() -> list[nn.Sequential]:
-    stages = []
-    for index, widths in enumerate(_VGG_STAGES):
-        stage = nn.Sequential(*[nn.MaxPool2d(2)] * bool(index))
-        for inputs, outputs in pairwise(widths):
-            stage += nn.Sequential(nn.Conv2d(inputs, outputs, 3, padding=1), nn.ReLU(inplace=True))
-        stages.append(stage)
+def vgg_stages(widths: Sequence[int], depths: Sequence[int]) -> list[nn.Sequential]:
+    """Joined, their layers have torchvision's numbers."""
+    stages, inputs = [], 3
+    for index, (width, depth) in enumerate(zip(widths, depths, strict=True)):
+        stages.append(nn.Sequential(*[nn.MaxPool2d(2)] * bool(index)))
+        for _ in range(depth):
+            conv, inputs = nn.Conv2d(inputs, width, 3, padding=1), width
+            nn.init.kaiming_normal_(conv.weight)
+            conv.get_parameter("bias").data.zero_()
+            stages[-1] += nn.Sequential(conv, nn.ReLU(inplace=True))
     return stages
 
 

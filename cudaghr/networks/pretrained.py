@@ -77,6 +77,12 @@ def from_torchvision_resnet(key: str) -> str:
     return key.replace("downsample", "shortcut")
 
 
+def imagenet_start(architecture: str) -> dict[str, Tensor]:
+    if architecture == "vgg":
+        return {f"trunk.{key}": w for key, w in imagenet_weights("vgg16", "features").items()}
+    return resnet50_start()
+
+
 def resnet50_start() -> dict[str, Tensor]:
     """Convolutions and shortcuts. The instance norms and the last layer start fresh."""
     weights = imagenet_weights("resnet50", r".*(conv|downsample)")

@@ -6,30 +6,17 @@ import torch
 from torch import Tensor, nn
 
 from ..config import Networks
-from ..geometry import at_least_fp32
 from ..images import resized
-from .densenet import DenseEncoder
+from .densenet import PooledEncoder
 from .discriminators import GazeEncoder
 from .generator import Generator
-
-
-class AppearanceEncoder(nn.Module):
-    def __init__(self, config: Networks) -> None:
-        super().__init__()
-        self.trunk = DenseEncoder(config.stem, config.growth, config.block_layers)
-        self.head = nn.Linear(self.trunk.width, config.appearance)
-
-    def forward(self, images: Tensor) -> Tensor:
-        features = at_least_fp32(self.trunk(images).movedim(1, -1)).mean((1, 2))
-        with torch.autocast(images.device.type, enabled=False):
-            return self.head(features)
 
 
 class Redirector(nn.Module):
     def __init__(self, config: Networks) -> None:
         super().__init__()
         self.downscale = config.downscale
-        self.appearance = AppearanceEncoder(config)
+        self.appearance = PooledEncoder(config, config.appearance)
         self.gaze = GazeEncoder(config.gaze_code)
         self.generator = Generator(config)
 

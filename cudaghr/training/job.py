@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from gazeprep.machine import keep_freed_memory
+from gazeprep.machine import use_huge_pages
 
 from ..hardware import Hardware, can_compile, pick_device, supports
 from .lesson import Lesson
@@ -29,7 +29,7 @@ class Options:
 
     @contextmanager
     def processes(self) -> Iterator[Processes]:
-        keep_freed_memory()
+        use_huge_pages()
         with joined_processes(pick_device(self.device)) as processes:
             yield processes
 

@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Hashable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Generic, TypeVar
 
@@ -24,6 +24,8 @@ class Learner:
     network: nn.Module
     rate: float = 1
     """As a multiple of the schedule's."""
+    fixed_rates: Mapping[str, float] = field(default_factory=dict)
+    """For those of the network's children that do not follow the schedule."""
 
 
 class Lesson(ABC, Generic[Mode]):

@@ -58,7 +58,7 @@ class Loop:
         if folder.checkpoint.exists():
             tensors, facts = read_tensors(folder.checkpoint)
             lesson.state.load_state_dict(under("state.", tensors))
-            self._stepper.updates.restore(under("adam.", tensors))
+            self._stepper.updates.restore(under("optimizer.", tensors))
             self.steps, self.seconds = facts["steps"], facts["seconds"]
         self._saved_steps = self.steps
 
@@ -129,11 +129,11 @@ class Loop:
         )
 
     def _save(self, with_picture: bool) -> None:
-        state, adam = self._lesson.state.state_dict(), self._stepper.updates.tensors()
-        self._require_finite([*state.values(), *adam.values()])
+        state, moments = self._lesson.state.state_dict(), self._stepper.updates.tensors()
+        self._require_finite([*state.values(), *moments.values()])
         if self._log:
             tensors = {f"state.{name}": tensor for name, tensor in state.items()}
-            tensors |= {f"adam.{name}": tensor for name, tensor in adam.items()}
+            tensors |= {f"optimizer.{name}": tensor for name, tensor in moments.items()}
             # The step is also the position in the schedule and in the order of the strips.
             facts = {"steps": self.steps, "seconds": self.seconds}
             write_tensors(self._folder.checkpoint, tensors, facts)

@@ -1,7 +1,7 @@
 """The strips that a run learns from, and the order in which it sees them."""
 
-from collections.abc import Iterable, Sequence
-from functools import lru_cache
+from collections.abc import Iterable, Iterator, Sequence
+from functools import cached_property, lru_cache
 
 import numpy as np
 
@@ -36,8 +36,20 @@ class Strips:
     def __len__(self) -> int:
         return len(self._rows)
 
+    @cached_property
+    def owners(self) -> np.ndarray:
+        """Each strip's subject, as a place among the subjects."""
+        ends = np.cumsum([self.file.counts[subject] for subject in self.subjects])
+        return np.searchsorted(ends, self._rows, "right")
+
     def pixels(self, indices: Iterable[int]) -> np.ndarray:
-        return np.stack([self._dataset[self._rows[index]]["pixels"] for index in indices])
+        strips = [self._dataset[self._rows[index]]["pixels"] for index in indices]
+        return np.array(strips, np.uint8).reshape(-1, *self.file.shape)
+
+    def batches(self, size: int = 256) -> Iterator[np.ndarray]:
+        """Every strip, in order."""
+        for start in range(0, len(self), size):
+            yield self.pixels(range(start, min(start + size, len(self))))
 
     def spread(self, count: int) -> np.ndarray:
         """Evenly spaced indices."""
@@ -62,14 +74,40 @@ class Shuffled:
 
     def __init__(self, size: int, batch_size: int, seed: Sequence[int]) -> None:
         self._size, self._batch_size = size, batch_size
-        self._order = lru_cache(2)(
-            lambda epoch: np.random.default_rng([*seed, epoch]).permutation(size)
+        self._epochs = lru_cache(2)(
+            lambda epoch: self._epoch(np.random.default_rng([*seed, epoch]))
         )
+
+    def _epoch(self, rng: np.random.Generator) -> np.ndarray:
+        return rng.permutation(self._size)
 
     def indices(self, step: int) -> np.ndarray:
         places = range(step * self._batch_size, (step + 1) * self._batch_size)
-        return np.array([self._order(place // self._size)[place % self._size] for place in places])
+        return np.array([self._epochs(at // self._size)[at % self._size] for at in places], int)
 
     def is_new(self, step: int) -> bool:
         """Whether that step has an index that no earlier one had."""
         return step * self._batch_size < self._size
+
+
+class SamePerson(Shuffled):
+    """Each strip with another of its person's, drawn anew each epoch. A lone one gets itself."""
+
+    def __init__(self, strips: Strips, batch_size: int, seed: Sequence[int]) -> None:
+        super().__init__(len(strips), batch_size, seed)
+        self._owners = strips.owners
+
+    def _epoch(self, rng: np.random.Generator) -> np.ndarray:
+        order, sizes = rng.permutation(self._size), np.bincount(self._owners)
+        counts, starts = sizes[self._owners], (np.cumsum(sizes) - sizes)[self._owners]
+        ahead = 1 + rng.integers(np.maximum(1, counts - 1))
+        partners = starts + (np.arange(self._size) - starts + ahead) % counts
+        return np.stack([order, partners[order]], 1)
+
+    def indices(self, step: int) -> np.ndarray:
+        """(2, batch): the strips, then their partners."""
+        return super().indices(step).reshape(-1, 2).T
+
+    def samples(self) -> np.ndarray:
+        """A few pairs that stay the same, for pictures."""
+        return self.indices(0)[:, :6]

@@ -1,14 +1,38 @@
-"""One Adam for each learner, and their state as plain tensors."""
+"""One optimizer for each learner, and their state as plain tensors."""
 
 from collections.abc import Mapping
+from typing import Any
 
 import torch
 from torch import Tensor
 
-from .lesson import Lesson
+from ..config import Schedule
+from ..hardware import Hardware
+from .lesson import Learner, Lesson
 from .runtime import Runtime
 
 _SCALER = "loss_scale"
+
+
+def _optimizer(learner: Learner, schedule: Schedule, hardware: Hardware) -> torch.optim.Optimizer:
+    """Its first group follows the schedule. Rates are tensors, so that a CUDA graph sees them."""
+    rates = {"": 0.0, **learner.fixed_rates}
+    groups: dict[str, dict] = {
+        child: {"params": [], "lr": torch.tensor(rate, device=hardware.device)}
+        for child, rate in rates.items()
+    }
+    for key, parameter in learner.network.named_parameters():
+        groups.get(key.partition(".")[0], groups[""])["params"].append(parameter)
+    shared: dict[str, Any] = {
+        "params": groups.values(),
+        "weight_decay": schedule.weight_decay,
+        "fused": True,
+    }
+    if schedule.optimizer == "sgd":
+        return torch.optim.SGD(**shared, momentum=schedule.beta1, nesterov=schedule.beta1 > 0)
+    return torch.optim.Adam(
+        **shared, betas=(schedule.beta1, schedule.beta2), capturable=hardware.is_gpu
+    )
 
 
 class Updates:
@@ -19,48 +43,41 @@ class Updates:
         self._scaler = torch.amp.GradScaler(
             hardware.device.type, enabled=hardware.precision == "fp16"
         )
-        self._adams = {
-            name: torch.optim.Adam(
-                learner.network.parameters(),
-                # A tensor, so that a captured CUDA graph follows the schedule.
-                lr=torch.zeros((), device=hardware.device),
-                betas=(schedule.beta1, schedule.beta2),
-                weight_decay=schedule.weight_decay,
-                fused=True,
-                capturable=hardware.is_gpu,
-            )
+        self._optimizers = {
+            name: _optimizer(learner, schedule, hardware)
             for name, learner in lesson.learners.items()
         }
 
     def set_rate(self, rate: float) -> None:
-        for name, adam in self._adams.items():
-            adam.param_groups[0]["lr"].fill_(rate * self._learners[name].rate)
+        for name, optimizer in self._optimizers.items():
+            optimizer.param_groups[0]["lr"].fill_(rate * self._learners[name].rate)
 
     def __call__(self, name: str, loss: Tensor) -> None:
         self._scaler.scale(loss * self._weight).backward()
-        self._scaler.step(self._adams[name])
+        self._scaler.step(self._optimizers[name])
         self._scaler.update()
-        self._adams[name].zero_grad()
+        self._optimizers[name].zero_grad()
 
     def tensors(self) -> dict[str, Tensor]:
         tensors = {
             f"{name}.{key}.{kind}": value
-            for name, adam in self._adams.items()
+            for name, optimizer in self._optimizers.items()
             for key, parameter in self._learners[name].network.named_parameters()
-            for kind, value in adam.state[parameter].items()
+            for kind, value in optimizer.state[parameter].items()
         }
         if self._scaler.is_enabled():
             tensors[_SCALER] = torch.tensor(self._scaler.get_scale())
         return tensors
 
     def restore(self, tensors: Mapping[str, Tensor]) -> None:
-        for name, adam in self._adams.items():
-            for key, parameter in self._learners[name].network.named_parameters():
-                state = adam.state[parameter]
-                state["step"] = tensors[f"{name}.{key}.step"].to(parameter.device, copy=True)
+        for place, tensor in tensors.items():
+            if place != _SCALER:
+                name, *key, kind = place.split(".")
+                parameter = self._learners[name].network.get_parameter(".".join(key))
                 # The fused kernel walks memory, so the moments need their parameter's layout.
-                for kind in ("exp_avg", "exp_avg_sq"):
-                    state[kind] = torch.empty_like(parameter).copy_(tensors[f"{name}.{key}.{kind}"])
+                like = tensor if kind == "step" else parameter
+                restored = torch.empty_like(like, device=parameter.device).copy_(tensor)
+                self._optimizers[name].state[parameter][kind] = restored
         if self._scaler.is_enabled() and _SCALER in tensors:
             self._scaler.load_state_dict(
                 self._scaler.state_dict() | {"scale": float(tensors[_SCALER])}

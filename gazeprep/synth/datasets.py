@@ -3,7 +3,7 @@
 import os
 import shutil
 import zlib
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from importlib import import_module
 from pathlib import Path
@@ -45,10 +45,13 @@ KINDS = {
 }
 
 
-def person_and_rng(kind: str, index: int, seed: int) -> tuple[Person, np.random.Generator]:
+def person_and_rng(
+    kind: str, index: int, seed: int, eye_offset: float = 0
+) -> tuple[Person, np.random.Generator]:
     """Who a rendered subject is. Different kinds and seeds have different people."""
     rng = np.random.default_rng([seed, zlib.crc32(kind.encode()), index])
-    return Person.random(rng), rng
+    pitch, yaw = rng.spawn(1)[0].normal(0, eye_offset, 2)
+    return replace(Person.random(rng), eye_offset=(pitch, yaw)), rng
 
 
 def synthesize(
@@ -58,6 +61,7 @@ def synthesize(
     people: int | None = None,
     frames: int | None = None,
     seed: int = 0,
+    eye_offset: float = 0,
     workers: int | None = None,
     overwrite: bool = False,
     progress: bool = True,
@@ -65,6 +69,7 @@ def synthesize(
     """Render a dataset into a subfolder of `folder`, and return that.
 
     `truth.h5` in it has every frame's exact labels, and serves as a supplementary file.
+    `eye_offset` is the deviation, in radians, of people's angles between optical and visual axis.
     """
     if kind not in KINDS:
         raise GazeError(f"There is no layout called {kind}. Choose from {', '.join(KINDS)}.")
@@ -74,11 +79,13 @@ def synthesize(
         raise GazeError(
             f"--people goes from 1 to {MAX_PEOPLE}, --frames from 1 to {MAX_FRAMES}, --seed from 0."
         )
+    if not 0 <= eye_offset <= np.radians(15):
+        raise GazeError("--eye-offset goes from 0 to 15 degrees.")
     root = Path(folder, KINDS[kind].folder)
     root.parent.mkdir(parents=True, exist_ok=True)
     with exclusive(root.with_name(f".{root.name}.lock"), root):
         _clear(root, overwrite)
-        work = partial(_write_subject, kind, root.absolute(), frames, seed)
+        work = partial(_write_subject, kind, root.absolute(), frames, seed, eye_offset)
         with (
             local_workers(min(people, core_count()) if workers is None else workers) as pool,
             atomic(root / TRUTH_FILE) as temporary,
@@ -104,9 +111,9 @@ def _clear(root: Path, overwrite: bool) -> None:
 
 
 def _write_subject(
-    kind: str, root: Path, frames: int, seed: int, index: int
+    kind: str, root: Path, frames: int, seed: int, eye_offset: float, index: int
 ) -> tuple[str, dict[str, np.ndarray]]:
-    person, rng = person_and_rng(kind, index, seed)
+    person, rng = person_and_rng(kind, index, seed, eye_offset)
     layout = import_module(f".{kind}", layouts.__name__)
     written = layout.write(layouts.Sitting(root, index, person, frames, rng))
     subjects, names, scenes = zip(*written, strict=True)
@@ -131,7 +138,10 @@ def render_strips(
         atomic(path) as temporary,
         h5py.File(temporary, "w") as file,
     ):
-        file.attrs.update(root_attributes(STRIP, dataset="rendered", pose_source="rendered"))
+        # Each seed has its own people, under the same names.
+        file.attrs.update(
+            root_attributes(STRIP, dataset=f"rendered {seed}", pose_source="rendered")
+        )
         results = pool.map(partial(_strips_of, domain, frames, seed), range(people))
         for index, columns in enumerate(results):
             file.create_group(f"r{index:03}").update(columns)

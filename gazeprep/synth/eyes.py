@@ -3,7 +3,7 @@
 import cv2
 import numpy as np
 
-from ..angles import to_angles
+from ..angles import to_angles, to_direction
 from .person import EYEBALL_CENTRE, EYEBALL_RADIUS, Person, ramp
 
 INNER_CORNER = (19.1, 1.5)
@@ -33,6 +33,8 @@ def paint_eyes(
     The camera at `viewpoint`, the gaze `target` and the direction to the `lamp` are in the head's
     axes. `light` is the colour that a white surface takes on.
     """
+    if any(person.eye_offset):
+        target = np.linalg.norm(target) * to_direction(to_angles(target) - person.eye_offset)
     centres = np.tile(EYEBALL_CENTRE, (len(points), 1))
     centres[:, 0] *= np.sign(points[:, 0])
     looks, rays = _unit(target - centres), _unit(points - viewpoint)

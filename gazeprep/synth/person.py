@@ -50,6 +50,8 @@ class Person:
     lid_opening: float
     """1 is average."""
     lash_darkness: float
+    eye_offset: tuple[float, float] = (0, 0)
+    """Radians of pitch and yaw from where the eyes seem to point to where they look."""
 
     @classmethod
     def random(cls, rng: np.random.Generator) -> "Person":

@@ -1,0 +1,80 @@
+"""FAZE's and ST-ED's full-width steps, and the few-shot test stage, beside plain PyTorch."""
+
+import time
+from pathlib import Path
+
+import numpy as np
+import torch
+import torch.nn.functional as F
+
+from cudaghr.personal.heads import Heads
+from cudaghr.personal.meta import Starts
+from cudaghr.personal.people import People
+from cudaghr.personal.settings import FewShot
+from cudaghr.personal.study import calibrated_errors
+
+from .measuring import row
+from .networks import command, rendered_files, step_seconds
+
+_SETTINGS = {
+    "faze": "batch_size = 8\nfewest_strips = 1\n",
+    "sted": "batch_size = 8\n[loss_network]\nbatch_size = 2\n",
+}
+
+
+def baselines(scratch: Path) -> None:
+    source, _ = rendered_files(scratch, people=20, frames=20)
+    folder, config = scratch / "baselines/run", scratch / "baseline.toml"
+    for method, settings in _SETTINGS.items():
+        config.write_text(settings + "[task]\nbatch_size = 2\n")
+        line = (
+            "train",
+            "--method",
+            method,
+            "--source",
+            source,
+            "--config",
+            config,
+            "--task-steps",
+            1,
+            "--log-every",
+            1,
+        )
+        command(
+            folder, *line, "--steps", 3, "--precision", "fp32", "--no-compile", PLAIN_LAYERS="1"
+        )
+        plain = step_seconds(folder)
+        command(folder, *line, "--steps", 6)
+        row(
+            f"Step of {method}, 8 pairs", step_seconds(folder), "s", plain, "peer: plain fp32 eager"
+        )
+    few_shot()
+
+
+def few_shot() -> None:
+    """15 people, 10 repeats and k = 9. The loop is timed on 5 of its 150 equal runs."""
+    settings, count = FewShot(shots=(9,)), 15 * 1500
+    people = People(
+        [f"p{n}" for n in range(15)],
+        np.full(15, 1500),
+        torch.randn(count, 6),
+        F.normalize(torch.randn(count, 3)),
+    )
+    heads, start = Heads.fresh(1, 6, seed=0), time.perf_counter()
+    calibrated_errors(heads, Starts(heads, (9,), None), people, settings)
+    ours, start = time.perf_counter() - start, time.perf_counter()
+    codes, directions = people.at(np.arange(9))
+    for activation in [torch.nn.SELU(), torch.nn.ReLU()] * 5:
+        network = torch.nn.Sequential(torch.nn.Linear(6, 64), activation, torch.nn.Linear(64, 3))
+        descent = torch.optim.SGD(network.parameters(), settings.inner_rate)
+        for _ in range(settings.adapt_steps):
+            descent.zero_grad()
+            F.cosine_similarity(network(codes), directions).acos().rad2deg().mean().backward()
+            descent.step()
+    row(
+        "Few-shot test stage",
+        ours,
+        "s",
+        30 * (time.perf_counter() - start),
+        "peer: a loop over people and repeats",
+    )

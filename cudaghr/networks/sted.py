@@ -1,0 +1,100 @@
+"""ST-ED's encoder and decoder (Zheng et al. 2020), on strips and with linear angles."""
+
+import math
+from collections.abc import Callable
+
+import torch
+import torch.nn.functional as F
+from pydantic import PositiveInt, model_validator
+from torch import Tensor, nn
+
+from ..config import DenseNet
+from ..geometry import plane_rotations, rotation_matrices, turned
+from ..images import resized
+from .densenet import DenseDecoder, DenseEncoder
+from .redirector import with_own
+
+ANGLES = 12
+FACTOR_OF_ANGLE = [0, 1, 2, 3, 4, 4, 5, 5, 6, 6, 7, 7]
+"""Four discovered factors of one angle, two of two, then the head, then gaze."""
+_VECTOR_ROWS = 4 * 2 + 4 * 3
+
+
+class StedNetworks(DenseNet):
+    blocks: PositiveInt = 5
+    appearance: PositiveInt = 1024
+    columns: PositiveInt = 16
+    """Vectors in each factor's embedding."""
+    discriminator_width: PositiveInt = 64
+
+    @property
+    def embedding(self) -> int:
+        return self.appearance + _VECTOR_ROWS * self.columns
+
+    @model_validator(mode="after")
+    def _fills_whole_maps(self) -> "StedNetworks":
+        if self.embedding % math.prod(self.bottleneck):
+            raise ValueError(f"appearance + 20 * columns must fill maps of {self.bottleneck}")
+        return self
+
+
+def labels_in(angles: Tensor) -> Tensor:
+    """Gaze and head, in the order of labels."""
+    return torch.cat([angles[..., 10:], angles[..., 8:10]], -1)
+
+
+class Sted(nn.Module):
+    def __init__(self, config: StedNetworks) -> None:
+        super().__init__()
+        self.config, area = config, math.prod(config.bottleneck)
+        self.trunk = DenseEncoder(config)
+        width = self.trunk.width * area
+        self.angles = nn.Sequential(
+            nn.Linear(width, 8 * ANGLES), nn.LeakyReLU(), nn.Linear(8 * ANGLES, ANGLES)
+        )
+        for parameter in self.angles[2].parameters():
+            nn.init.zeros_(parameter)
+        self.embeddings = nn.Sequential(
+            nn.Linear(width, width), nn.LeakyReLU(), nn.Linear(width, config.embedding)
+        )
+        self.decoder = DenseDecoder(config, config.embedding // area)
+
+    def encode(self, images: Tensor) -> tuple[Tensor, Tensor]:
+        """(N, 12) angles, and the embeddings of all nine factors, flattened."""
+        features = self.trunk(resized(images, self.config.downscale)).flatten(1)
+        dtype = self.angles[0].weight.dtype
+        embeddings = self.embeddings(features).to(dtype)
+        with torch.autocast(images.device.type, enabled=False):
+            return self.angles(features.to(dtype)), embeddings
+
+    def moved(self, embeddings: Tensor, start: Tensor, end: Tensor) -> Tensor:
+        """R(end) R(start)^T E for each factor but appearance."""
+        columns = self.config.columns
+        appearance, flat, solid = embeddings.split(
+            [self.config.appearance, 8 * columns, 12 * columns], 1
+        )
+        flat = turned(
+            flat.unflatten(1, (4, 2, -1)), *(plane_rotations(a[:, :4]) for a in (start, end))
+        )
+        turns = (rotation_matrices(a[:, 4:].unflatten(1, (4, 2))) for a in (start, end))
+        solid = turned(solid.unflatten(1, (4, 3, -1)), *turns)
+        return torch.cat([appearance, flat.flatten(1), solid.flatten(1)], 1)
+
+    def redirected(self, images: Tensor, wanted: Tensor) -> Tensor:
+        """The decoder's input, for (N, K, 4) `wanted`."""
+        angles, embeddings = self.encode(images)
+        labels = with_own(wanted, lambda: labels_in(angles)).flatten(0, 1)
+        angles, embeddings = (
+            part.repeat_interleave(wanted.shape[1], 0) for part in (angles, embeddings)
+        )
+        return self.moved(
+            embeddings, angles, torch.cat([angles[:, :8], labels[:, 2:], labels[:, :2]], 1)
+        )
+
+    def forward(self, images: Tensor, wanted: Tensor, own: Callable[[], Tensor]) -> Tensor:
+        """It goes by its own reading of each image, so it never asks for `own`."""
+        return self.decoder(self.redirected(images, wanted))
+
+
+def unlikeness(first: Tensor, second: Tensor) -> Tensor:
+    return 1 - F.cosine_similarity(first, second).mean()

@@ -1,0 +1,83 @@
+"""The whole of `gaze calibrate`: a model whose `estimate` is for one person."""
+
+from pathlib import Path
+
+import numpy as np
+import torch
+from numpy.typing import ArrayLike
+
+from gazeprep.errors import GazeError
+from gazeprep.files import AnyPath, refuse_existing
+from gazeprep.strip_file import StripFile
+
+from ..defaults import RUNS
+from ..geometry import unit_vectors
+from ..model import Model, checked_angles
+from ..model_file import Bundle, Seen, digest
+from ..training.strips import LabelledStrips
+from .meta import Starts
+from .settings import FewShot
+from .study import read_faze
+
+STARTS = RUNS / "few-shot"
+
+
+def calibrate(
+    model: AnyPath,
+    pixels: ArrayLike,
+    gaze: ArrayLike,
+    starts: AnyPath = STARTS,
+    equalized: bool = False,
+) -> Model:
+    """From a few strips of one person and their (N, 2) gaze. `starts` is from `few_shot`."""
+    return Model.of(_calibrated(read_faze(model), pixels, gaze, Path(starts), equalized))
+
+
+def calibrate_file(
+    model: AnyPath,
+    file: AnyPath,
+    output: AnyPath,
+    *,
+    subject: str | None = None,
+    shots: int | None = None,
+    starts: AnyPath = STARTS,
+    overwrite: bool = False,
+) -> int:
+    """Write such a model from a subject's first `shots` labelled strips. Returns how many."""
+    refuse_existing(Path(output), overwrite, suffix=".safetensors")
+    bundle, strips = read_faze(model), StripFile(file)
+    bundle.card.require_camera_of(strips)
+    if len(chosen := strips.select(subject)) > 1:
+        raise GazeError(f"{file} has {len(chosen)} subjects. Name one with --subject.")
+    labelled = LabelledStrips(strips, chosen)
+    shots = len(labelled) if shots is None else shots
+    if not 1 <= shots <= len(labelled):
+        raise GazeError(f"--shots {shots} is not from 1 to {len(labelled)}, the labelled strips.")
+    bundle.card = bundle.card.model_copy(
+        update={"seen": (*bundle.card.seen, Seen.of(strips, chosen))}
+    )
+    pixels, gaze = labelled.pixels(range(shots)), labelled.labels[:shots, :2]
+    _calibrated(bundle, pixels, gaze, Path(starts), True).save(Path(output), bundle.card.steps)
+    return shots
+
+
+def _calibrated(
+    bundle: Bundle, pixels: ArrayLike, gaze: ArrayLike, starts: Path, equalized: bool
+) -> Bundle:
+    learned, settings = (
+        Starts.read(starts, digest(bundle.redirector), bundle.card.imported),
+        FewShot(),
+    )
+    codes = torch.from_numpy(Model.of(bundle).gaze_codes(pixels, equalized))
+    if not len(codes):
+        raise GazeError("Calibration needs at least one labelled strip.")
+    directions = unit_vectors(torch.from_numpy(np.array(checked_angles(gaze, "gaze", len(codes)))))
+    head = learned.nearest(len(codes), 1).adapted(
+        codes[None], directions[None], settings.adapt_steps, settings.inner_rate
+    )
+    personal = Bundle(bundle.card.model_copy(update={"personal": True}))
+    own = {
+        f"personal.{name}": part[0]
+        for name, part in zip(personal.personal.state_dict(), head, strict=True)
+    }
+    return personal.fill(bundle.state_dict() | own, starts)

@@ -1,0 +1,223 @@
+"""The whole of `gaze few-shot`: error against the number of calibration strips."""
+
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass
+from pathlib import Path
+
+import numpy as np
+import torch.nn.functional as F
+
+from gazeprep.errors import GazeError
+from gazeprep.files import AnyPath, atomic, refuse_existing, write_json
+from gazeprep.splits import source_split
+from gazeprep.strip_file import StripFile
+
+from ..defaults import RUNS, SOURCE, TARGET
+from ..evaluation.pairs import subject_rng
+from ..model import Model
+from ..model_file import Bundle, digest
+from ..presets import Changes, from_preset, recipe_for
+from ..runs import Run
+from ..training.domains import Domains
+from ..training.job import Options
+from ..training.strips import is_trusted
+from .heads import Heads
+from .meta import STARTS_FILE, Starts, meta_train
+from .people import People
+from .settings import PRESETS, FewShot
+
+WAYS = ("meta-learned", "fine-tuned", "no calibration")
+
+
+@dataclass(frozen=True)
+class Curves:
+    """Gaze error in degrees, for each way and each number of calibration strips."""
+
+    shots: list[int]
+    errors: dict[str, list[float]]
+    deviations: dict[str, list[float]]
+    """Of the mean over people, from one draw of calibration strips to another."""
+    people: list[str]
+    too_few_strips: list[str]
+    folder: Path
+
+
+def few_shot(
+    model: AnyPath | None,
+    source: AnyPath = SOURCE,
+    target: AnyPath = TARGET,
+    output: AnyPath = RUNS / "few-shot",
+    *,
+    preset: str = "paper",
+    config: Changes = None,
+    starts: AnyPath | None = None,
+    faze_config: Changes = None,
+    options: Options | None = None,
+) -> Curves:
+    """Meta-train on the source's gaze codes, and test on target people that `model` never saw.
+
+    With no `model`, this is leave-one-person-out: both stages train on the rest of the target.
+    """
+    settings, options, folder = (
+        from_preset(PRESETS, preset, config),
+        options or Options(),
+        Path(output),
+    )
+    refuse_existing(folder / "errors.json", options.overwrite)
+    if (model is None and starts) or (model and faze_config):
+        raise GazeError("--starts goes with a model, and --faze-config with --leave-one-out.")
+    file, needed = StripFile(target), max(settings.shots) + settings.test_strips
+    if model is None:
+        candidates = file.subjects
+        people = _having(
+            file, candidates, max(needed, max(settings.shots) + settings.query), settings, 2
+        )
+        errors = np.concatenate(
+            [
+                _fold(file, people, person, folder, preset, faze_config, settings, options)
+                for person in people
+            ],
+            2,
+        )
+    else:
+        bundle = read_faze(model)
+        bundle.card.require_camera_of(file)
+        seen, encoder = (
+            bundle.card.has_seen(file),
+            Model.of(bundle, options.precision, options.device),
+        )
+        candidates = [name for name in file.subjects if name not in seen]
+        people = _having(file, candidates, needed, settings)
+        if starts:
+            learned = Starts.read(Path(starts), digest(bundle.redirector), bundle.card.imported)
+        else:
+            labelled = StripFile(source)
+            bundle.card.require_camera_of(labelled)
+            train = source_split(labelled).train
+            if labelled.fingerprint(False) == file.fingerprint(False):
+                train = [name for name in train if name not in people]
+            learned = _learned(bundle, encoder, labelled, train, settings, options)
+        learned.save(folder / STARTS_FILE)
+        errors = _tested(bundle, learned, People.encode(encoder, file, people), settings)
+    repeats = errors.mean(2)
+    means, deviations = (
+        dict(zip(WAYS, values.tolist(), strict=True))
+        for values in (repeats.mean(2), repeats.std(2))
+    )
+    curves = Curves(
+        list(settings.shots),
+        means,
+        deviations,
+        people,
+        [p for p in candidates if p not in people],
+        folder,
+    )
+    _plot(curves, folder / "errors.png")
+    write_json(
+        folder / "errors.json",
+        asdict(curves) | {"folder": str(folder), "settings": settings.model_dump()},
+    )
+    return curves
+
+
+def read_faze(model: AnyPath) -> Bundle:
+    bundle = Bundle.read(model)
+    if bundle.card.method != "faze":
+        raise GazeError(
+            f"{model} is a {bundle.card.method} model, and few-shot estimation needs FAZE's gaze "
+            "code. `gaze train --method faze` makes one."
+        )
+    return bundle
+
+
+def _having(
+    file: StripFile, names: Sequence[str], needed: int, settings: FewShot, fewest_people: int = 1
+) -> list[str]:
+    needed = max(needed, settings.fewest_strips)
+    people = [name for name in names if is_trusted(file, [name]).sum() >= needed]
+    if len(people) < fewest_people:
+        raise GazeError(
+            f"The protocol needs {fewest_people} person(s) of {file.path} with {needed} labelled "
+            f"strips, and {len(people)} of the {len(names)} that it may use have them. Lower "
+            "fewest_strips, shots, query or test_strips with --config."
+        )
+    return people
+
+
+def _learned(
+    bundle: Bundle,
+    encoder: Model,
+    file: StripFile,
+    names: list[str],
+    settings: FewShot,
+    options: Options,
+) -> Starts:
+    people = _having(file, names, max(settings.shots) + settings.query, settings)
+    progress = options.pace.progress
+    heads = meta_train(People.encode(encoder, file, people, progress), settings, progress)
+    return Starts(heads, settings.shots, digest(bundle.redirector))
+
+
+def _fold(
+    file: StripFile,
+    people: list[str],
+    person: str,
+    folder: Path,
+    preset: str,
+    config: Changes,
+    settings: FewShot,
+    options: Options,
+) -> np.ndarray:
+    rest, recipe = [name for name in people if name != person], recipe_for(preset, config, "faze")
+    domains = Domains.open(file.path, None, recipe.fewest_strips, rest)
+    run = Run("faze", recipe, domains, folder / f"without-{person}", has_task_net=False)
+    bundle = Bundle.read(run.start(options).folder)
+    encoder = Model.of(bundle, options.precision, options.device)
+    learned = _learned(bundle, encoder, file, rest, settings, options)
+    return _tested(bundle, learned, People.encode(encoder, file, [person]), settings)
+
+
+def _tested(bundle: Bundle, starts: Starts, people: People, settings: FewShot) -> np.ndarray:
+    return calibrated_errors(Heads.of(bundle.redirector.gaze_head), starts, people, settings)
+
+
+def calibrated_errors(
+    plain: Heads, starts: Starts, people: People, settings: FewShot
+) -> np.ndarray:
+    """(ways, shots, people, repeats). `plain` is the head that DT-ED was trained with."""
+    spare, repeats = people.counts - settings.test_strips, settings.repeats
+    draws = np.array([
+        start + rng.choice(count, max(settings.shots), replace=False)
+        for name, start, count in zip(people.names, people.starts, spare, strict=True)
+        for rng in [subject_rng(settings.seed, name)] * repeats
+    ])  # fmt: skip
+    test = people.at(
+        (people.starts + spare).repeat(repeats)[:, None] + np.arange(settings.test_strips)
+    )
+    untouched = Heads(*(part.to(people.codes.device) for part in plain.copies(0, len(draws))))
+    errors = np.empty((len(WAYS), len(settings.shots), len(draws)))
+    errors[2] = untouched.errors(*test, F.relu).mean(1).cpu()
+    for place, shots in enumerate(settings.shots):
+        support = people.at(draws[:, :shots])
+        for way, (heads, activation) in enumerate(
+            [(starts.nearest(shots, len(draws)), F.selu), (untouched, F.relu)]
+        ):
+            adapted = heads.adapted(*support, settings.adapt_steps, settings.inner_rate, activation)
+            errors[way, place] = adapted.errors(*test, activation).mean(1).cpu()
+    return errors.reshape(*errors.shape[:2], -1, repeats)
+
+
+def _plot(curves: Curves, path: Path) -> None:
+    from matplotlib.figure import Figure
+
+    axes = (figure := Figure((6, 4), layout="constrained")).subplots()
+    for way in WAYS:
+        axes.errorbar(
+            curves.shots, curves.errors[way], curves.deviations[way], label=way, capsize=3
+        )
+    axes.set(
+        xlabel="calibration strips, k", ylabel="gaze error (degrees)", xticks=curves.shots, ylim=0
+    )
+    axes.legend()
+    with atomic(path) as temporary:
+        figure.savefig(temporary)
