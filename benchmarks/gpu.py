@@ -70,17 +70,20 @@ def main() -> None:
         1000 * plain_task_step_seconds(30),
         "batch 32",
     )
-    done = command(folder, *train, task, "--steps", arguments.steps)
+    command(folder, *train, task, "--steps", 400)
+    by_default = 1000 * step_seconds(folder)
+    done = command(folder, *train, task, "--steps", arguments.steps, "--cuda-graphs")
     theirs = 1000 * peers.time("train")[0]
+    row("CUDA-GHR's step, by default", by_default, "ms", theirs, "batch 10")
     row(
-        "CUDA-GHR's step, first epoch",
+        "With CUDA graphs, first epoch",
         1000 * step_seconds(folder, last=FIRST_EPOCH),
         "ms",
         theirs,
         "batch 10",
     )
     row(
-        "CUDA-GHR's step, later epochs",
+        "With CUDA graphs, later epochs",
         1000 * step_seconds(folder, first=FIRST_EPOCH),
         "ms",
         theirs,

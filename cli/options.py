@@ -35,6 +35,9 @@ Compile = Annotated[
         "--compile/--no-compile", help="Use torch.compile.", show_default="large networks"
     ),
 ]
+CudaGraphs = Annotated[
+    bool, typer.Option("--cuda-graphs", help="Replay each step as one CUDA graph.")
+]
 DryRun = Annotated[bool, typer.Option("--dry-run", help="Print the resolved settings and stop.")]
 TaskNet = Annotated[Path | None, typer.Option(help="Use this model's task network.")]
 Init = Annotated[Path | None, typer.Option(help="Start from this model.")]

@@ -12,6 +12,7 @@ from .options import (
     TARGET,
     Compile,
     Config,
+    CudaGraphs,
     Device,
     DryRun,
     Init,
@@ -62,6 +63,7 @@ def train(
     device: Device = None,
     precision: Precision = None,
     compiles: Compile = None,
+    cuda_graphs: CudaGraphs = False,
     overwrite: Overwrite = False,
     dry_run: DryRun = False,
     as_json: Json = False,
@@ -69,7 +71,7 @@ def train(
     """Train a redirector, and first a task network if there is none. The same line resumes."""
     import cudaghr
 
-    pace = cudaghr.Pace(log_every, save_every, workers)
+    pace = cudaghr.Pace(log_every, save_every, workers, cuda_graphs)
     outcome = cudaghr.train(
         source,
         None if no_target else target,
@@ -104,6 +106,7 @@ def train_estimator(
     device: Device = None,
     precision: Precision = None,
     compiles: Compile = None,
+    cuda_graphs: CudaGraphs = False,
     overwrite: Overwrite = False,
     dry_run: DryRun = False,
     as_json: Json = False,
@@ -111,7 +114,7 @@ def train_estimator(
     """Train a network that estimates gaze and head pose: the task network, or a judge."""
     import cudaghr
 
-    pace = cudaghr.Pace(log_every, save_every, workers)
+    pace = cudaghr.Pace(log_every, save_every, workers, cuda_graphs)
     options = cudaghr.Options(device, precision, compiles, pace, overwrite, dry_run)
     outcome = cudaghr.train_estimator(
         source,

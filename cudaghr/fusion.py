@@ -29,7 +29,8 @@ def fusing(enabled: bool) -> Iterator[None]:
 def compiled(function: Callable[Arguments, Result], dynamic: bool) -> Callable[Arguments, Result]:
     """As one graph, so that a break is an error and not a silent loss of speed."""
     inner = torch.compile(function, dynamic=dynamic, fullgraph=True)
-    return torch._dynamo.config.patch(recompile_limit=_VARIANTS)(inner)
+    # Under DistributedDataParallel it would otherwise be cut at each bucket of gradients.
+    return torch._dynamo.config.patch(recompile_limit=_VARIANTS, optimize_ddp=False)(inner)
 
 
 def fusable(function: Callable[Arguments, Result]) -> Callable[Arguments, Result]:

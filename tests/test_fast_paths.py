@@ -10,12 +10,12 @@ import cudaghr
 from cudaghr import Options, Pace
 from cudaghr.evaluation.measures import mean_errors
 from cudaghr.hardware import Hardware, can_compile, supports
-from cudaghr.methods.cudaghr import CudaGhr
+from cudaghr.methods import method_for
 from cudaghr.methods.estimator import EstimatorLesson
+from cudaghr.methods.method import Materials
 from cudaghr.model_file import Bundle
-from cudaghr.networks.perceptual import random_features
+from cudaghr.networks.estimators import Estimator
 from cudaghr.presets import recipe_for
-from cudaghr.training import stepper
 from cudaghr.training.runtime import Runtime
 from cudaghr.training.strips import LabelledStrips, Strips
 from gazeprep import StripFile
@@ -39,7 +39,18 @@ def lesson(trained):
         if method == "estimator":
             return EstimatorLesson(recipe.task, bundle, source, source, runtime)
         target = Strips(source.file, ["r002"])
-        return CudaGhr(recipe, bundle, random_features(), source, target, runtime)
+        recipe = recipe if method == "cudaghr" else recipe_for("tiny", method=method)
+        if method != "cudaghr":
+            settings = {"method": method, "networks": recipe.networks.model_dump()}
+            bundle = Bundle(bundle.card.model_copy(update=settings))
+
+        def untrained(name, recipe):
+            torch.manual_seed(0)
+            return Estimator(recipe.network)
+
+        return method_for(method).prepare(recipe, Materials(bundle, source, target, untrained))(
+            runtime
+        )
 
     return make
 
@@ -82,24 +93,31 @@ def test_a_step_equals_the_eager_fp32_one(lesson, hardware, tolerance):
         assert (gradient - expected[name]).norm() < tolerance * expected[name].norm()
 
 
-@pytest.mark.parametrize(("method", "phases"), [("cudaghr", 6), ("estimator", 1)])
+@pytest.mark.parametrize(
+    ("method", "phases"), [("cudaghr", 6), ("estimator", 1), ("faze", 1), ("sted-ps", 4)]
+)
 def test_each_phase_that_a_gpu_compiles_is_one_graph(lesson, method, phases):
     graphs = []
 
     def count(graph, inputs):
         graphs.append(graph)
-        return graph.forward
+        return torch._dynamo.lookup_backend("aot_eager")(graph, inputs)
 
     class Tracing(Runtime):
         def fast(self, function):
             return torch.compile(super().fast(function), backend=count, dynamic=False)
 
     torch._dynamo.reset()
-    take_step(lesson(Tracing(Hardware(CPU)), method), Hardware(CPU))
+    traced, plain = (
+        take_step(lesson(kind(Hardware(CPU)), method), Hardware(CPU))[1]
+        for kind in (Tracing, Runtime)
+    )
+    for name, gradient in traced.items():
+        assert (gradient - plain[name]).norm() < 2e-3 * plain[name].norm()
     assert len(graphs) == phases
 
 
-@pytest.mark.parametrize("method", ["cudaghr", "estimator"])
+@pytest.mark.parametrize("method", ["cudaghr", "estimator", "faze", "sted-ps"])
 def test_a_step_mixes_no_devices_and_reads_no_value(lesson, method):
     """A fake tensor has a device but no data, so either mistake raises."""
     made = lesson(Runtime(Hardware(CPU)), method)
@@ -130,8 +148,8 @@ def test_training_needs_no_compiler(gaze, domains, tiny_run):
 
 @pytest.fixture
 def losses_of(domains, tiny_run, tmp_path):
-    def run(name, steps, precision="fp32"):
-        options = Options("cuda", precision, pace=Pace(log_every=1))
+    def run(name, steps, precision="fp32", graphs=False):
+        options = Options("cuda", precision, pace=Pace(log_every=1, cuda_graphs=graphs))
         settings = {"preset": "tiny", "task_net": tiny_run, "config": EVERY_LOSS}
         return cudaghr.train(
             *domains, tmp_path / name, steps=steps, options=options, **settings
@@ -141,10 +159,9 @@ def losses_of(domains, tiny_run, tmp_path):
 
 
 @gpu
-def test_cuda_graphs_and_resuming_follow_plain_steps(losses_of, monkeypatch, tmp_path):
-    losses_of("graphs", 12)
-    graphs = losses_of("graphs", 20)
-    monkeypatch.setattr(stepper, "_STEPS_BEFORE_CAPTURE", 99)
+def test_cuda_graphs_and_resuming_follow_plain_steps(losses_of, tmp_path):
+    losses_of("graphs", 12, graphs=True)
+    graphs = losses_of("graphs", 20, graphs=True)
     plain = losses_of("plain", 20)
     assert graphs | {"seconds": 0} == pytest.approx(plain | {"seconds": 0}, rel=0.02)
     first, second = (

@@ -39,6 +39,8 @@ class Pace:
     save_every: int | None = None
     """Steps. A run also saves every five minutes, at its end, and when it is told to stop."""
     readers: int | None = None
+    cuda_graphs: bool = False
+    """Replay each step as one CUDA graph. Only for one process, and not in fp16."""
     progress: bool = True
 
     def __post_init__(self) -> None:
@@ -52,7 +54,7 @@ class Loop:
     ) -> None:
         self._watch = watch
         self._lesson, self._runtime, self._folder, self._pace = lesson, runtime, folder, pace
-        self._stepper = Stepper(lesson, runtime)
+        self._stepper = Stepper(lesson, runtime, pace.cuda_graphs)
         self._log: Log | None = None
         self.steps, self.seconds = 0, 0.0
         if folder.checkpoint.exists():

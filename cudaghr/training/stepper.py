@@ -8,6 +8,7 @@ from contextlib import contextmanager, nullcontext
 import torch
 from torch import Tensor
 
+from gazeprep.errors import GazeError
 from gazeprep.workers import Workers
 
 from .lesson import Batch, Lesson
@@ -20,14 +21,12 @@ _GPU_READERS = 4
 
 
 class Stepper:
-    def __init__(self, lesson: Lesson, runtime: Runtime) -> None:
+    def __init__(self, lesson: Lesson, runtime: Runtime, captures: bool) -> None:
         self.updates = Updates(lesson, runtime)
         self._lesson, self._hardware = lesson, runtime.hardware
-        self._captures = (
-            self._hardware.is_gpu
-            and runtime.processes.count == 1
-            and self._hardware.precision != "fp16"
-        )
+        self._captures = captures and self._hardware.is_gpu
+        if self._captures and (runtime.processes.count > 1 or self._hardware.precision == "fp16"):
+            raise GazeError("--cuda-graphs needs a single process, and bf16 or fp32.")
         self._inputs: dict[str, Tensor] = {}
         self._taken: Counter[Hashable] = Counter()
         self._graphs: dict[Hashable, tuple[torch.cuda.CUDAGraph, dict[str, Tensor]]] = {}
