@@ -27,11 +27,9 @@ _CPU_CHUNK, _WIDE_CHUNK = 16, 128
 """Strips at a time. A large network on a CPU is fastest while its features stay in the cache."""
 
 
-def load(
-    path: AnyPath, precision: str | None = None, device: str | None = None, compile: bool = False
-) -> "Model":
+def load(path: AnyPath, precision: str | None = None, device: str | None = None) -> "Model":
     """A run folder or a weights file. By default on a GPU, in the fastest safe precision."""
-    return Model.of(Bundle.read(path), precision, device, compile)
+    return Model.of(Bundle.read(path), precision, device)
 
 
 class Model:
@@ -48,14 +46,8 @@ class Model:
         }
 
     @classmethod
-    def of(
-        cls,
-        bundle: Bundle,
-        precision: str | None = None,
-        device: str | None = None,
-        compile: bool = False,
-    ) -> "Model":
-        return cls(bundle, Hardware.choose(device, precision, compile, is_large(bundle)))
+    def of(cls, bundle: Bundle, precision: str | None = None, device: str | None = None) -> "Model":
+        return cls(bundle, Hardware.choose(device, precision, False, is_large(bundle)))
 
     def estimate(self, pixels: ArrayLike, equalized: bool = False) -> tuple[np.ndarray, np.ndarray]:
         """Gaze and head pose, each (N, 2). Say so if the strips are `equalized` already.

@@ -90,7 +90,7 @@ _SMALL_CHANGES = {
         "volume_widths": (32, 16, 16, 16),
         "image_widths": (96, 64, 32, 16),
     },
-    "schedule": {"steps": 7000, "rate": 2e-3},
+    "schedule": {"steps": 5200, "rate": 2e-3},
     "consistency_from": 0.25,
     "task": {"schedule": {"steps": 3000}},
     "judge": {"schedule": {"steps": 4000}},

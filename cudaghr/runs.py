@@ -54,14 +54,15 @@ def train(
     target = target if method_for(method).uses_target else None
     if preset == "columbia" and init is None:
         raise GazeError("The columbia preset starts from a trained model. Give it with --init.")
-    if task_steps is not None and (task_net or init):
-        raise GazeError("--task-steps has no use when --task-net or --init gives that network.")
     if steps is not None and steps < 1:
         raise GazeError("--steps must be at least 1.")
     recipe = recipe_for(preset, config, method)
     length = max(steps or 0, recipe.schedule.steps) if recipe.schedule.decay == "linear" else None
     changes: dict[str, object] = {"seed": seed, "schedule": {"steps": length}}
-    for name in {"task", "loss_network"} & dict(recipe).keys():
+    estimators = {"loss_network", *(() if task_net or init else ["task"])} & dict(recipe).keys()
+    if task_steps is not None and not estimators:
+        raise GazeError("--task-steps has no use when --task-net or --init gives that network.")
+    for name in estimators:
         changes[name] = {"schedule": {"steps": task_steps}}
     domains = Domains.open(source, target, recipe.fewest_strips)
     folder = Path(output or RUNS / run_name(method, preset, target))

@@ -134,10 +134,10 @@ METHOD = Method(
         "paper": FazeRecipe(**estimators_of("paper")),
         "tiny": FazeRecipe(
             **estimators_of("tiny"),
-            networks=DtedNetworks(**TINY_DENSENET, appearance=32, head_rows=8),
+            networks=DtedNetworks(**TINY_DENSENET, blocks=3, appearance=8, head_rows=4),
             weights=Weights(gaze=0.01, consistency=0.002),
-            batch_size=8,
-            schedule=short_schedule(3000, 3e-3),
+            batch_size=6,
+            schedule=short_schedule(3600, 4e-3),
             epochs=0,
             steady_gaze_head=False,
             fewest_strips=1,
