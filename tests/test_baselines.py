@@ -34,9 +34,11 @@ def images():
 
 @pytest.fixture
 def train(domains, tiny_run, tmp_path):
+    (task_net,) = tiny_run.parent.glob("task-net-*")
+
     def run(method, name, steps, source=domains[0], target=domains[1], **changes):
         config = changes | (SHORT_TEACHER if "sted" in method else {})
-        settings = {"method": method, "preset": "tiny", "task_net": tiny_run, "config": config}
+        settings = {"method": method, "preset": "tiny", "task_net": task_net, "config": config}
         return cudaghr.train(source, target, tmp_path / name, steps=steps, **settings)
 
     return run

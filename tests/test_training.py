@@ -204,7 +204,7 @@ def test_each_epoch_has_every_strip_once():
 @pytest.mark.parametrize(
     ("changes", "message"),
     [
-        ({"preset": "huge"}, "paper, columbia, tiny"),
+        ({"preset": "huge"}, "paper, columbia, small, tiny"),
         ({"preset": "columbia"}, "--init"),
         ({"config": {"batchsize": 3}}, "Bad setting batchsize"),
         ({"task_net": "nowhere"}, "no model at nowhere"),
