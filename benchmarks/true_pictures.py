@@ -40,14 +40,19 @@ def closest_labels(strip: np.ndarray, person: Person, seed: int) -> np.ndarray:
 
     # The last two move head and gaze together, along which the picture changes least.
     moves = np.vstack([np.eye(4), [1, 0, 1, 0], [0, 1, 0, 1]])
-    best = np.zeros(4)
-    score = likeness(best)
-    for step in np.radians([16, 8, 8, 4, 4, 2, 2, 1]):
-        for move in moves:
-            for sign in (1, -1):
-                while (tried := likeness(best + sign * step * move)) > score:
-                    best, score = best + sign * step * move, tried
-    return best
+
+    def climbed(best: np.ndarray, degrees: list[int]) -> np.ndarray:
+        score = likeness(best)
+        for step in np.radians(degrees):
+            for move in np.vstack([moves, -moves]):
+                while (tried := likeness(best + step * move)) > score:
+                    best, score = best + step * move, tried
+        return best
+
+    # An iris that is far from its place gives no slope to climb, so gaze also gets a grid.
+    head, grid = climbed(np.zeros(4), [16, 8, 4])[2:], np.radians(range(-30, 31, 10))
+    start = max((np.r_[pitch, yaw, head] for pitch in grid for yaw in grid), key=likeness)
+    return climbed(start, [8, 4, 4, 2, 2, 1])
 
 
 def main() -> None:
