@@ -13,6 +13,12 @@ SETTINGS = {"batch_size": 5, "consistency_from": 0, "consistency_rise": 0}
 SETTINGS |= {"judge": {"batch_size": 5}}
 
 
+def python(processes):
+    launcher = ["-m", "torch.distributed.run", "--nproc-per-node", str(processes)]
+    launcher += ["--rdzv-backend", "c10d", "--rdzv-endpoint", "127.0.0.1:0"]
+    return [sys.executable, *[*launcher, "--local-addr", "127.0.0.1"] * (processes > 1)]
+
+
 @pytest.fixture
 def run(domains, tiny_run, tmp_path):
     (tmp_path / "settings.json").write_text(json.dumps(SETTINGS))
@@ -22,10 +28,7 @@ def run(domains, tiny_run, tmp_path):
     }
 
     def launch(method, name, processes, steps):
-        launcher = ["-m", "torch.distributed.run", "--nproc-per-node", processes]
-        launcher += ["--rdzv-backend", "c10d", "--rdzv-endpoint", "127.0.0.1:0"]
-        launcher += ["--local-addr", "127.0.0.1"]
-        line = [sys.executable, *launcher * (processes > 1), "-m", "gaze_cli", *commands[method]]
+        line = [*python(processes), "-m", "gaze_cli", *commands[method]]
         line += ["--source", domains[0], "--preset", "tiny", "--config", "settings.json"]
         line += ["--device", "cpu", "--steps", steps, "-o", name, "--json"]
         done = subprocess.run(list(map(str, line)), cwd=tmp_path, capture_output=True, text=True)
@@ -61,3 +64,21 @@ def test_a_run_resumes_on_another_number_of_processes(run, tmp_path):
     for processes, steps in [(1, 1), (2, 3)]:
         run("cudaghr", "mixed", processes, steps)
     assert_same_update(run("cudaghr", "one", 1, 4), run("cudaghr", "mixed", 1, 4), 0.03)
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="reads thread names from /proc")
+def test_no_thread_of_the_group_is_left_to_abort_the_exit(domains, tmp_path):
+    (tmp_path / "script.py").write_text(f"""
+import pathlib, cudaghr
+source, target = {list(map(str, domains))}
+common = dict(preset="tiny", steps=1, options=cudaghr.Options("cpu"))
+for train in (
+    lambda: cudaghr.train_estimator(source, "judge", judge=True, **common),
+    lambda: cudaghr.train(source, target, "run", task_steps=1, **common),
+):
+    train()
+    print([name.read_text() for name in pathlib.Path("/proc/self/task").glob("*/comm")])
+""")
+    done = subprocess.run([*python(2), "script.py"], cwd=tmp_path, capture_output=True, text=True)
+    assert not done.returncode, done.stderr
+    assert done.stdout.count("[") == 4 and "gloo" not in done.stdout

@@ -1,5 +1,6 @@
 """The processes of one run: one, or those that torchrun started."""
 
+import gc
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -71,4 +72,7 @@ def joined_processes(device: torch.device) -> Iterator[Processes]:
     try:
         yield Processes(dist.get_rank(), dist.get_world_size())
     finally:
+        # Wrapped networks hold the group, in cycles. Its threads would live on, and one that frees
+        # a tensor while Python exits aborts the process.
+        gc.collect()
         dist.destroy_process_group()
