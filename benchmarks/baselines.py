@@ -16,6 +16,8 @@ from cudaghr.personal.study import calibrated_errors
 from .measuring import row
 from .networks import command, rendered_files, step_seconds
 
+ROUNDS = 3
+"""In turn, because a shared machine's speed drifts."""
 _SETTINGS = {
     "faze": "batch_size = 8\nfewest_strips = 1\n",
     "sted": "batch_size = 8\n[loss_network]\nbatch_size = 2\n",
@@ -27,27 +29,17 @@ def baselines(scratch: Path) -> None:
     folder, config = scratch / "baselines/run", scratch / "baseline.toml"
     for method, settings in _SETTINGS.items():
         config.write_text(settings + "[task]\nbatch_size = 2\n")
-        line = (
-            "train",
-            "--method",
-            method,
-            "--source",
-            source,
-            "--config",
-            config,
-            "--task-steps",
-            1,
-            "--log-every",
-            1,
-        )
-        command(
-            folder, *line, "--steps", 3, "--precision", "fp32", "--no-compile", PLAIN_LAYERS="1"
-        )
-        plain = step_seconds(folder)
-        command(folder, *line, "--steps", 6)
-        row(
-            f"Step of {method}, 8 pairs", step_seconds(folder), "s", plain, "peer: plain fp32 eager"
-        )
+        line = ("train", "--method", method, "--source", source, "--config", config)
+        line += ("--task-steps", 1, "--log-every", 1, "--steps", 8)
+        plain, ours = [], []
+        for _ in range(ROUNDS):
+            command(folder, *line, "--precision", "fp32", "--no-compile", PLAIN_LAYERS="1")
+            plain.append(step_seconds(folder))
+            command(folder, *line)
+            ours.append(step_seconds(folder))
+        ratios = ", ".join(f"{a / b:.1f}" for a, b in zip(plain, ours, strict=True))
+        note = f"peer: plain fp32. Rounds: {ratios}"
+        row(f"Step of {method}, 8 pairs", np.median(ours), "s", np.median(plain), note)
     few_shot()
 
 

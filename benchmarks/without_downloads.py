@@ -14,9 +14,27 @@ from cudaghr.networks import densenet, layers
 from cudaghr.networks.perceptual import Perceptual, vgg_stages
 
 
+def activated(features):
+    return F.leaky_relu(F.instance_norm(features.contiguous()))
+
+
+def plain_block(block, features):
+    for conv in block:
+        features = torch.cat([features, conv(activated(features))], 1)
+    return activated(features) if block.activates else features
+
+
+def plain_encoder(encoder, images):
+    features = encoder.stem[1](activated(encoder.stem[0](images)))
+    for block, down in zip(encoder.blocks, encoder.downs, strict=False):
+        features = F.avg_pool2d(down(block(features)), 2)
+    return encoder.blocks[-1](features)
+
+
 def plain_layers() -> None:
-    """PyTorch's own instance norm and memory layout, for a baseline."""
-    densenet._activated = lambda features: F.leaky_relu(F.instance_norm(features.contiguous()))
+    """A baseline: the DenseNet layer by layer, with PyTorch's own norm and memory layout."""
+    densenet._activated = activated
+    densenet.DenseBlock.forward, densenet.DenseEncoder.forward = plain_block, plain_encoder
     layers.channels_last = lambda tensor: tensor.contiguous()
 
 

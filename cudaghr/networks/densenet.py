@@ -8,6 +8,7 @@ from torch import Tensor, nn
 
 from ..config import DenseNet
 from ..geometry import at_least_fp32
+from .layers import channels_last
 from .norm import LEAK, instance_norm
 
 
@@ -36,10 +37,15 @@ class DenseBlock(nn.ModuleList):
 
     def forward(self, features: Tensor) -> Tensor:
         # The norm has no parameters and is per channel, so each channel needs it only once.
-        plain, ready = [features], []
-        for conv in self.children():
+        plain, ready, width = [features], [_activated(features)], features.shape[1]
+        kernels = [conv.get_parameter("weight") for conv in self.children()]
+        # Every layer reads the wide input. One convolution does that for all, with no copy of it.
+        joined = channels_last(torch.cat([kernel[:, :width] for kernel in kernels]))
+        shares = F.conv2d(ready[0], joined, padding=1).chunk(len(kernels), 1)
+        plain.append(shares[0])
+        for kernel, share in zip(kernels[1:], shares[1:], strict=True):
             ready.append(_activated(plain[-1]))
-            plain.append(conv(torch.cat(ready, 1) if ready[1:] else ready[0]))
+            plain.append(share + F.conv2d(torch.cat(ready[1:], 1), kernel[:, width:], padding=1))
         return torch.cat([*ready, _activated(plain[-1])] if self.activates else plain, 1)
 
 

@@ -11,6 +11,7 @@ from torch import Tensor, nn
 
 from ..fusion import fusable
 from ..geometry import at_least_fp32
+from .layers import channels_last
 
 EPSILON = 1e-5
 LEAK = 0.01
@@ -61,6 +62,7 @@ def _image_by_image(
     features: Tensor, scale: Tensor, shift: Tensor, residual: Tensor | None, after: float
 ) -> Tensor:
     """On one image, PyTorch's batch norm is this norm, and as fast as a compiled kernel."""
+    features = channels_last(features)  # The kernel assumes that both have one dense layout.
     outputs = torch.empty_like(features)
     for index, image in enumerate(features.split(1)):
         output = outputs[index : index + 1]

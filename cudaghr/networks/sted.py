@@ -9,7 +9,7 @@ from pydantic import PositiveInt, model_validator
 from torch import Tensor, nn
 
 from ..config import DenseNet
-from ..geometry import plane_rotations, rotation_matrices, turned
+from ..geometry import at_least_fp32, plane_rotations, rotation_matrices, turned
 from ..images import resized
 from .densenet import DenseDecoder, DenseEncoder
 from .redirector import with_own
@@ -62,10 +62,10 @@ class Sted(nn.Module):
     def encode(self, images: Tensor) -> tuple[Tensor, Tensor]:
         """(N, 12) angles, and the embeddings of all nine factors, flattened."""
         features = self.trunk(resized(images, self.config.downscale)).flatten(1)
-        dtype = self.angles[0].weight.dtype
-        embeddings = self.embeddings(features).to(dtype)
+        # For so few rows, casting these wide layers' weights costs more than the products do.
         with torch.autocast(images.device.type, enabled=False):
-            return self.angles(features.to(dtype)), embeddings
+            features = at_least_fp32(features)
+            return self.angles(features), self.embeddings(features)
 
     def moved(self, embeddings: Tensor, start: Tensor, end: Tensor) -> Tensor:
         """R(end) R(start)^T E for each factor but appearance."""
