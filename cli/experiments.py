@@ -15,12 +15,15 @@ from .options import (
     Init,
     Json,
     Judge,
+    Models,
+    OneModel,
     Overwrite,
     Precision,
     Preset,
     Readers,
     Source,
     Steps,
+    Subjects,
     TaskNet,
     TaskSteps,
     names,
@@ -28,8 +31,6 @@ from .options import (
     report,
 )
 
-OneModel = Annotated[Path, typer.Argument(help="A run folder or a weights file.")]
-Models = Annotated[list[Path], typer.Argument(help="Run folders or weights files.")]
 Target = Annotated[Path, typer.Option(help="The strip file whose people are redirected.")]
 Lpips = Annotated[str, typer.Option(help="Its backbone: alex, as in the paper, vgg, or none.")]
 Subsets = Annotated[
@@ -167,7 +168,7 @@ def generate(
     per_subject: Annotated[
         int | None, typer.Option(help="Strips of each subject.", show_default="as many as it has")
     ] = None,
-    subjects: Annotated[str | None, typer.Option(help="Only these: p00,p03,...")] = None,
+    subjects: Subjects = None,
     seed: Draws = 0,
     mixed_poses: MixedPoses = False,
     device: Device = None,

@@ -6,7 +6,7 @@ import typer
 
 from gazeprep.errors import GazeError
 
-from . import data, experiments, people, training
+from . import data, experiments, people, photos, training
 
 app = typer.Typer(
     help="Raw gaze datasets to eye strips, and gaze and head redirection on them.",
@@ -24,6 +24,10 @@ for command in (
     training.train,
     training.train_estimator,
     training.import_,
+    training.export,
+    photos.redirect,
+    photos.estimate,
+    photos.studio,
     experiments.evaluate,
     experiments.sweep,
     experiments.ablate,
@@ -31,7 +35,6 @@ for command in (
     experiments.downstream,
     people.few_shot,
     people.calibrate,
-    people.estimate,
 ):
     app.command(command.__name__.strip("_").replace("_", "-"))(command)
 

@@ -17,6 +17,10 @@ Device = Annotated[
 Precision = Annotated[
     str | None, typer.Option(help="fp32, bf16 or fp16.", show_default="the fastest safe one")
 ]
+_MODEL = "A run folder, a weights file or a Hugging Face repository."
+OneModel = Annotated[str, typer.Argument(help=_MODEL)]
+Models = Annotated[list[str], typer.Argument(help=f"{_MODEL} Several are compared.")]
+Subjects = Annotated[str | None, typer.Option(help="Only these of a strip file: p00,p03,...")]
 Source = Annotated[Path, typer.Option(help="The labelled strip file.")]
 Preset = Annotated[str, typer.Option(help="paper, columbia, small or tiny.")]
 Config = Annotated[Path | None, typer.Option(help="A TOML or JSON file of changes to the preset.")]

@@ -1,4 +1,4 @@
-"""Commands that estimate gaze, and fit that to one person."""
+"""Commands that fit FAZE's gaze estimate to one person."""
 
 from pathlib import Path
 from typing import Annotated
@@ -16,7 +16,6 @@ from .options import (
     Overwrite,
     Precision,
     Source,
-    names,
     output,
     report,
 )
@@ -93,19 +92,3 @@ def calibrate(
         model, file, out, subject=subject, shots=shots, starts=starts, overwrite=overwrite
     )
     report({"model": out, "strips": used}, [f"{out}: calibrated on {used} strip(s)."], as_json)
-
-
-def estimate(
-    model: Annotated[Path, typer.Argument(help="A run folder or a weights file.")],
-    file: StripFile,
-    subjects: Annotated[str | None, typer.Option(help="Only these: p00,p03,...")] = None,
-    device: Device = None,
-    precision: Precision = None,
-    as_json: Json = False,
-) -> None:
-    """Print each strip's gaze and head pose as CSV, in degrees."""
-    import cudaghr
-    from cudaghr.estimates import as_csv, estimate_file
-
-    rows = list(estimate_file(cudaghr.load(model, precision, device), file, names(subjects)))
-    report(rows, [] if as_json else [as_csv(rows)], as_json)

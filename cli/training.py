@@ -19,6 +19,7 @@ from .options import (
     Json,
     Judge,
     LogEvery,
+    OneModel,
     Overwrite,
     Precision,
     Preset,
@@ -152,6 +153,23 @@ def import_(
 
     what = import_checkpoint(checkpoint, out, overwrite, task_net)
     report({"model": out, "holds": what}, [f"{out}: {what}."], as_json)
+
+
+def export(
+    model: OneModel,
+    out: Annotated[Path, output("The .onnx file.")],
+    overwrite: Overwrite = False,
+    as_json: Json = False,
+) -> None:
+    """Write a model as ONNX, for any batch size, and check it in ONNX Runtime."""
+    import cudaghr
+
+    done = cudaghr.export(model, out, overwrite)
+    lines = [f"{out}: takes {', '.join(done.inputs)}; gives {', '.join(done.differences)}."]
+    lines += [
+        f"  {name} is within {most:.2g} of PyTorch's" for name, most in done.differences.items()
+    ]
+    report(done, lines, as_json)
 
 
 def demo(

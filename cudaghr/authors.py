@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 
 from gazeprep.errors import GazeError
-from gazeprep.files import AnyPath, refuse_existing
+from gazeprep.files import AnyPath, refuse_existing, refuse_input
 
 from .config import EstimatorNetwork, Networks
 from .model_file import Bundle, Card
@@ -83,9 +83,8 @@ def import_checkpoint(
 ) -> str:
     """Write it as a weights file, and say what it was. FAZE has no task network but `task_net`."""
     path, output = Path(checkpoint), Path(output)
+    refuse_input(output, path)
     refuse_existing(output, overwrite)
-    if output.exists() and output.samefile(path):
-        raise GazeError(f"-o {output} is the checkpoint itself. Choose another name.")
     stored = _unpickled(path)
     if _is_weights(stored):
         stored = {key.removeprefix("module."): tensor for key, tensor in stored.items()}

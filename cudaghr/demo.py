@@ -15,10 +15,10 @@ from gazeprep.splits import split
 from gazeprep.strip_file import StripFile
 from gazeprep.synth.datasets import KINDS, TRUTH_FILE, synthesize
 
-from .defaults import SOURCE, TARGET
 from .estimator_runs import train_estimator
 from .evaluation.measures import mean_errors
 from .experiments.sweeps import labelled, lines
+from .locations import SOURCE, TARGET
 from .model import Model, load
 from .presets import Changes
 from .runs import train

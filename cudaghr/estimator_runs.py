@@ -11,8 +11,8 @@ from gazeprep.splits import SourceSplit, source_split
 from gazeprep.strip_file import StripFile
 
 from .config import VGG16, EstimatorNetwork, EstimatorRecipe
-from .defaults import RUNS, SOURCE
 from .hardware import is_large
+from .locations import RUNS, SOURCE
 from .methods.estimator import EstimatorLesson
 from .model_file import Bundle, Card, Seen, digest
 from .networks.pretrained import imagenet_start

@@ -28,7 +28,7 @@ _CPU_CHUNK, _WIDE_CHUNK = 16, 128
 
 
 def load(path: AnyPath, precision: str | None = None, device: str | None = None) -> "Model":
-    """A run folder or a weights file. By default on a GPU, in the fastest safe precision."""
+    """A run folder, a weights file or a Hub repository. By default in the fastest safe way."""
     return Model.of(Bundle.read(path), precision, device)
 
 

@@ -2,7 +2,7 @@
 
 import copy
 import hashlib
-import os
+import math
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
@@ -13,15 +13,19 @@ from torch import Tensor, nn
 
 from gazeprep.camera import STRIP, VirtualCamera
 from gazeprep.errors import GazeError
+from gazeprep.files import AnyPath
 from gazeprep.strip_file import StripFile
 
 from .config import Config, EstimatorNetwork
+from .locations import MODEL_FILE, model_path
 from .methods import method_for
 from .networks.estimators import Estimator
 from .tensor_files import read_tensors, write_tensors
 
-MODEL_FILE = "model.safetensors"
 UNKNOWN = "unknown"
+Labels = tuple[float, float, float, float]
+_SWEPT = math.radians(30)
+"""As far as the paper's figures go. The authors' checkpoints do not record their range."""
 
 
 class Seen(Config):
@@ -46,6 +50,8 @@ class Card(Config):
     """FAZE, calibrated to one person."""
     virtual_camera: VirtualCamera = STRIP
     pose_source: str = UNKNOWN
+    trained_range: tuple[Labels, Labels] = ((-_SWEPT,) * 4, (_SWEPT,) * 4)
+    """The least and the greatest source labels, without outliers."""
     seen: tuple[Seen, ...] = ()
     imported: bool = False
     """It began as somebody else's checkpoint, which does not say whom it saw."""
@@ -126,14 +132,8 @@ class Bundle(nn.Module):
         write_tensors(path, self.state_dict(), card.model_dump(mode="json"))
 
     @classmethod
-    def read(cls, model: str | os.PathLike[str]) -> "Bundle":
-        """From a run folder or a weights file."""
-        path = Path(model, MODEL_FILE) if Path(model).is_dir() else Path(model)
-        if not path.is_file():
-            raise GazeError(
-                f"There is no model at {model}. Give a run folder or a weights file. "
-                "If its training was interrupted, run that line again."
-            )
+    def read(cls, model: AnyPath) -> "Bundle":
+        path = model_path(model)
         tensors, facts = read_tensors(path)
         try:
             bundle = cls(Card.model_validate(facts))

@@ -2,16 +2,18 @@
 
 from pathlib import Path
 
+import numpy as np
+
 from gazeprep.errors import GazeError
 from gazeprep.files import AnyPath
 
 from .config import BaseRecipe, EstimatorRecipe
-from .defaults import RUNS, SOURCE, TARGET
 from .estimator_runs import EstimatorRun
 from .evaluation.judges import judge_beside, require_independent
 from .evaluation.pairs import Density
 from .evaluation.watch import Watch
 from .hardware import is_large
+from .locations import RUNS, SOURCE, TARGET
 from .methods import method_for
 from .methods.method import Materials
 from .model import load
@@ -22,6 +24,8 @@ from .training.domains import Domains
 from .training.job import Job, Options, Outcome
 from .training.processes import Processes
 from .training.run_folder import RunFolder
+
+_USUAL_PERCENTILES = (0.5, 99.5)
 
 
 def run_name(method: str, preset: str, target: AnyPath | None) -> str:
@@ -107,6 +111,7 @@ class Run:
             networks=networks,
             virtual_camera=source.crop,
             pose_source=source.pose_source,
+            trained_range=np.percentile(domains.source.labels, _USUAL_PERCENTILES, 0).tolist(),
             seen=tuple(dict.fromkeys([*inherited, *domains.seen])),
             imported=any(parent.imported for parent in parents),
         )

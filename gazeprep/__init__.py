@@ -9,6 +9,7 @@ if TYPE_CHECKING:
     from .camera import Camera, VirtualCamera
     from .dataset import StripDataset, equalize
     from .entries import Entry
+    from .faces import Face, find_faces
     from .frames import Frame, GazeAngles, Recording, Skipped
     from .inspection.report import inspect
     from .pipeline.job import preprocess
@@ -18,9 +19,9 @@ if TYPE_CHECKING:
     from .strip_format import Flag
 
 __all__ = [
-    "Camera", "Entry", "Flag", "Frame", "GazeAngles", "GazeError", "Recording", "Skipped", "Strip",
-    "StripDataset", "StripFile", "VirtualCamera", "equalize", "inspect", "load_split",
-    "preprocess", "source_split", "split", "strip_from_image",
+    "Camera", "Entry", "Face", "Flag", "Frame", "GazeAngles", "GazeError", "Recording", "Skipped",
+    "Strip", "StripDataset", "StripFile", "VirtualCamera", "equalize", "find_faces", "inspect",
+    "load_split", "preprocess", "source_split", "split", "strip_from_image",
 ]  # fmt: skip
 
 # Searched in this order, and only on demand, so that `gaze --help` and workers start quickly.
@@ -33,6 +34,7 @@ _MODULES = (
     "pipeline.strips",
     "pipeline.job",
     "inspection.report",
+    "faces",
 )
 
 

@@ -25,3 +25,8 @@ def error_degrees(first: ArrayLike, second: ArrayLike) -> np.ndarray:
     """The angle between two sets of (pitch, yaw), in degrees."""
     a, b = to_direction(first), to_direction(second)
     return np.degrees(np.arctan2(np.linalg.norm(np.cross(a, b), axis=-1), (a * b).sum(-1)))
+
+
+def label_errors(first: ArrayLike, second: ArrayLike) -> np.ndarray:
+    """(N, 4) labels to (N, 2) degrees: the gaze error and the head error."""
+    return error_degrees(np.reshape(first, (-1, 2, 2)), np.reshape(second, (-1, 2, 2)))

@@ -44,10 +44,22 @@ def write_json(path: Path, value: object) -> None:
         temporary.write_text(json.dumps(value, indent=2) + "\n")
 
 
-def refuse_existing(path: Path, overwrite: bool, option: str = "-o", suffix: str = "") -> None:
+def refuse_input(output: Path, *inputs: AnyPath, option: str = "-o") -> None:
+    """Not even --overwrite replaces what is being read, whatever link leads to it."""
+    for source in map(Path, inputs):
+        if output.exists() and source.exists() and output.samefile(source):
+            raise GazeError(f"{option} {output} is the input itself. Choose another name.")
+        if output.resolve().is_relative_to(source.resolve()):
+            raise GazeError(f"{option} {output} is inside the input. Choose a place beside it.")
+
+
+def refuse_existing(
+    path: Path, overwrite: bool, option: str = "-o", suffix: str | tuple[str, ...] = ()
+) -> None:
     """`suffix` also keeps a slip of the hand from replacing a file of another kind."""
-    if suffix and path.suffix.lower() != suffix:
-        raise GazeError(f"{option} {path} should end in {suffix}.")
+    allowed = (suffix,) if isinstance(suffix, str) else suffix
+    if allowed and path.suffix.lower() not in allowed:
+        raise GazeError(f"{option} {path} should end in {' or '.join(allowed)}.")
     if path.is_dir():
         raise GazeError(f"{path} is a folder. Give {option} the name of a file.")
     if path.exists() and not overwrite:

@@ -7,7 +7,7 @@ import numpy as np
 
 from .angles import to_angles, to_direction
 from .camera import STRIP, Camera, VirtualCamera
-from .head_pose import BETWEEN_EYES, Pose
+from .head_pose import BETWEEN_EYES, EYE_CORNERS, FACE_POINTS, Pose
 from .resampling import low_passed, sample
 
 
@@ -28,6 +28,24 @@ def target_from_angles(angles: np.ndarray, origin: np.ndarray, reach: float = 25
     return origin + reach * to_direction(angles) @ aim(origin, right)
 
 
+def posed(origin: np.ndarray, view_rotation: np.ndarray, head: np.ndarray) -> Pose:
+    """The pose with the eyes at `origin` that has `head` as its label in that view."""
+    backward = -to_direction(head)
+    rotation = view_rotation.T @ aim(backward, np.cross([0, 1, 0], backward)).T
+    return Pose(rotation, origin - rotation @ BETWEEN_EYES)
+
+
+def _origin(pose: Pose, crop: VirtualCamera) -> np.ndarray:
+    return pose.apply(BETWEEN_EYES if crop.origin is None else np.array(crop.origin))
+
+
+def eye_corners(head: np.ndarray, crop: VirtualCamera = STRIP) -> np.ndarray:
+    """(4, 2) pixels, from left to right, in a crop with that head label."""
+    pose = posed(np.zeros(3), np.eye(3), head)
+    corners = pose.apply(FACE_POINTS[EYE_CORNERS]) - _origin(pose, crop)
+    return crop.camera.project(corners + np.array([0, 0, crop.distance]))
+
+
 @dataclass(frozen=True, eq=False)
 class View:
     """The virtual camera's view of one posed head."""
@@ -41,7 +59,7 @@ class View:
 
     @classmethod
     def of(cls, pose: Pose, crop: VirtualCamera = STRIP) -> "View":
-        origin = pose.apply(BETWEEN_EYES if crop.origin is None else np.array(crop.origin))
+        origin = _origin(pose, crop)
         return cls(crop, pose, origin, aim(origin, pose.rotation[:, 0]))
 
     def angles(self, direction: np.ndarray) -> np.ndarray:
@@ -52,6 +70,10 @@ class View:
         """The inverse of `angles`."""
         return to_direction(angles) @ self.rotation
 
+    @property
+    def head(self) -> np.ndarray:
+        return self.angles(-self.pose.rotation[:, 2])
+
     def labels(self, target: np.ndarray) -> np.ndarray:
         """Gaze pitch, gaze yaw, head pitch, head yaw, for a gaze target in mm."""
         return self.angles(np.array([target - self.origin, -self.pose.rotation[:, 2]])).ravel()
@@ -61,6 +83,16 @@ class View:
         """3x3: from a ray in the real camera's frame to a homogeneous pixel of the crop."""
         scale = self.crop.distance / np.sqrt(self.origin @ self.origin)
         return self.crop.camera.matrix * [1, 1, scale] @ self.rotation
+
+    def homography(self, camera: Camera) -> np.ndarray:
+        """3x3: from the crop's pixels to the frame's. A lens's distortion is met at four points."""
+        marks = (
+            np.array([[1, 1], [1, 3], [7, 1], [7, 3]])
+            / [8, 4]
+            * [self.crop.width, self.crop.height]
+        )
+        rays = np.c_[marks, np.ones(4)] @ np.linalg.inv(self.projection).T
+        return cv2.getPerspectiveTransform(marks.astype("f4"), camera.project(rays).astype("f4"))
 
     def shrinkage(self, camera: Camera) -> float:
         """Frame pixels per pixel of the crop."""

@@ -116,6 +116,13 @@ class StripFile:
         """(N, 4) radians: gaze pitch, gaze yaw, head pitch, head yaw."""
         return self.column("labels", subjects).astype(np.float32, copy=False)
 
+    def flags(self, subjects: Iterable[str] | None = None) -> np.ndarray:
+        """(N,) bits of `Flag`, which are 0 in a file that has none."""
+        chosen = self.select(subjects)
+        if self.has_column("flags", chosen):
+            return self.column("flags", chosen)
+        return np.zeros(sum(self.counts[subject] for subject in chosen), np.uint8)
+
     def has_column(self, name: str, subjects: Iterable[str] | None = None) -> bool:
         chosen = self.select(subjects) or self.subjects
         return all(f"{subject}/{name}" in self._handles().hdf5 for subject in chosen)
@@ -138,6 +145,10 @@ class StripFile:
             if handles.raw.readinto(array.data) != array.nbytes:
                 raise GazeError(f"{self.path} was cut short while it was being read.")
         return pixels, labels
+
+    def rows(self, subject: str, rows: Iterable[int]) -> np.ndarray:
+        """The pixels of some rows."""
+        return np.array([self.read(subject, row)[0] for row in rows])
 
     def fingerprint(self, with_labels: bool = True) -> str:
         """Tells files apart by content, wherever they are, without reading every strip."""

@@ -47,7 +47,7 @@ class Flag(enum.IntFlag):
 
     @property
     def words(self) -> str:
-        return str(self.name).lower().replace("_", " ").replace("|", ", ")
+        return (self.name or "").lower().replace("_", " ").replace("|", ", ")
 
 
 NO_FLAGS = Flag(0)

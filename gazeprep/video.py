@@ -2,11 +2,15 @@
 
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
-from functools import partial
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import count
 from pathlib import Path
 
 import av
+import cv2
 import numpy as np
+from av.video.reformatter import VideoReformatter
 
 from . import archives
 from .entries import Entry
@@ -16,51 +20,126 @@ from .pictures import MAX_PIXELS
 SUFFIXES = (".mp4", ".mov", ".m4v", ".avi", ".mkv", ".webm")
 # Playlists are formats too, and would make FFmpeg open other files or addresses.
 _CONTAINERS = {"format_whitelist": "mov,avi,matroska"}
+_SLACK_SECONDS = 0.5
+"""By which a header may overstate the length of a whole file."""
+_UPRIGHT = {1: cv2.ROTATE_90_COUNTERCLOCKWISE, 2: cv2.ROTATE_180, 3: cv2.ROTATE_90_CLOCKWISE}
+
+
+@dataclass(frozen=True, eq=False)
+class Shot:
+    """One frame of a video."""
+
+    index: int
+    seconds: float
+    frame: av.VideoFrame
+    _converter: VideoReformatter
+
+    @property
+    def turns(self) -> int:
+        """Anticlockwise quarter turns from the stored picture to the upright one."""
+        return round(self.frame.rotation / 90) % 4
+
+    @cached_property
+    def pixels(self) -> np.ndarray:
+        stored = self._converter.reformat(self.frame, format="rgb24", threads=1).to_ndarray()
+        return cv2.rotate(stored, _UPRIGHT[self.turns]) if self.turns else stored
+
+
+class Video:
+    """An open file, to be read once from its start."""
+
+    def __init__(self, file: Entry, container: av.container.InputContainer) -> None:
+        if not container.streams.video:
+            raise UnusableFrame("corrupt video", f"{file} has no pictures")
+        self.file, self.container, self.stream = file, container, container.streams.video[0]
+        if self.stream.codec_context is None:
+            raise UnusableFrame("corrupt video", f"{file} has a codec that FFmpeg cannot decode")
+        if self.stream.codec_context.width * self.stream.codec_context.height > MAX_PIXELS:
+            raise UnusableFrame("image too large", f"the limit is {MAX_PIXELS:,} pixels")
+        self.rate = self.stream.guessed_rate or 30
+
+    @classmethod
+    @contextmanager
+    def opened(cls, file: Entry) -> Iterator["Video"]:
+        with file.open() as stream:
+            with _as_damage(file):
+                container = av.open(stream, "r", options=_CONTAINERS)
+            with container:
+                yield cls(file, container)
+
+    def packets(self) -> Iterator[av.Packet]:
+        """Of every stream. A file that ends before its header says so is an error."""
+        pictures, reached = 0, 0.0
+        with _as_damage(self.file):
+            for packet in self.container.demux():
+                if packet.is_corrupt:
+                    raise UnusableFrame("corrupt video", f"{self.file} is cut short")
+                pictures += packet.size > 0 and packet.stream is self.stream
+                if (start := packet.dts if packet.pts is None else packet.pts) is not None:
+                    end = (start + (packet.duration or 0)) * packet.time_base
+                    reached = max(reached, float(end))
+                yield packet
+        stated = (self.container.duration or 0) / av.time_base
+        if self.container.format.name == "avi":  # There, FFmpeg scales it by the file's size.
+            stated = float(self.stream.frames / self.rate)
+        # Too few pictures alone prove nothing: an AVI counts its gaps, and an MP4 what was trimmed.
+        slack = 0.5 / self.rate if pictures < self.stream.frames else _SLACK_SECONDS
+        if reached < stated - slack:
+            raise UnusableFrame("corrupt video", f"{self.file} is cut short")
+
+    def shots(self, others: Callable[[av.Packet], None] = lambda packet: None) -> Iterator[Shot]:
+        """Labels go by a frame's index, so damage ends the video instead of shifting the rest.
+
+        `others` gets the packets of the other streams.
+        """
+        self.stream.codec_context.options = {"err_detect": "explode"}
+        self.stream.codec_context.thread_count = 1
+        converter, indices = VideoReformatter(), count()
+        for packet in self.packets():
+            if packet.stream is not self.stream:
+                others(packet)
+                continue
+            with _as_damage(self.file):
+                frames = self.stream.decode(packet)
+            for frame, index in zip(frames, indices, strict=False):
+                if frame.is_corrupt:
+                    raise UnusableFrame("corrupt video", str(self.file))
+                seconds = float(index / self.rate) if frame.time is None else frame.time
+                yield Shot(index, seconds, frame, converter)
 
 
 @contextmanager
-def _opened(file: Entry) -> Iterator[tuple[av.container.InputContainer, av.VideoStream]]:
+def _as_damage(file: Entry) -> Iterator[None]:
     try:
-        with file.open() as stream, av.open(stream, "r", options=_CONTAINERS) as container:
-            if not container.streams.video:
-                raise UnusableFrame("corrupt video", f"{file} has no pictures")
-            video = container.streams.video[0]
-            if video.codec_context.width * video.codec_context.height > MAX_PIXELS:
-                raise UnusableFrame("image too large", f"the limit is {MAX_PIXELS:,} pixels")
-            yield container, video
+        yield
     except (av.FFmpegError, *archives.READ_ERRORS) as error:
-        raise UnusableFrame("corrupt video", f"{file}: {error}") from None
+        cause = getattr(error, "strerror", error)
+        raise UnusableFrame("corrupt video", f"{file} is damaged or cut short ({cause})") from None
 
 
 def frame_count(file: Entry) -> int:
     """By its header, so an estimate."""
     try:
-        with _opened(file) as (container, video):
-            seconds = (container.duration or 0) / av.time_base
-            return max(1, video.frames or round(seconds * (video.guessed_rate or 30)))
+        with Video.opened(file) as video:
+            seconds = (video.container.duration or 0) / av.time_base
+            return max(1, video.stream.frames or round(seconds * float(video.rate)))
     except UnusableFrame:
         return 1  # Reading its frames reports it.
 
 
+def whole_length(file: Entry) -> int:
+    """Its frames, counted without decoding, so that a cut is found before any work is done."""
+    with Video.opened(file) as video:
+        return sum(
+            packet.stream is video.stream and packet.size > 0 and not packet.is_discard
+            for packet in video.packets()
+        )
+
+
 def video_frames(file: Entry) -> Iterator[Callable[[], np.ndarray]]:
-    """Labels go by a frame's index, so damage ends the video instead of shifting what follows."""
-    with _opened(file) as (container, video):
-        video.codec_context.options = {"err_detect": "explode"}
-        video.codec_context.thread_count = 1
-        packets = 0
-        for packet in container.demux(video):
-            packets += packet.size > 0
-            for frame in packet.decode():
-                if frame.is_corrupt:
-                    raise UnusableFrame("corrupt video", str(file))
-                yield partial(_upright, frame)
-        # An AVI's header also counts the gaps that a camera left.
-        if packets < video.frames and "mov" in container.format.name:
-            raise UnusableFrame("corrupt video", f"{file} is cut short")
-
-
-def _upright(frame: av.VideoFrame) -> np.ndarray:
-    return np.rot90(frame.to_ndarray(format="rgb24"), round(frame.rotation / 90))
+    with Video.opened(file) as video:
+        for shot in video.shots():
+            yield lambda shot=shot: shot.pixels  # type: ignore[misc]
 
 
 def frame_name(video: str, index: int) -> str:

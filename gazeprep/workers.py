@@ -6,7 +6,7 @@ import threading
 import time
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import BrokenExecutor, Executor, Future
+from concurrent.futures import BrokenExecutor, Executor, Future, ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import TypeVar
@@ -71,6 +71,16 @@ def local_workers(count: int | None = None) -> Iterator[Workers]:
         yield Workers(count, executor)
     finally:
         executor.shutdown(kill_workers=True)
+
+
+@contextmanager
+def thread_workers(count: int) -> Iterator[Workers]:
+    """For work that frees Python's lock. With 0, the caller does it as it asks."""
+    with ThreadPoolExecutor(max(1, count)) as threads:
+        try:
+            yield Workers(count, threads if count else None)
+        finally:
+            threads.shutdown(cancel_futures=True)
 
 
 def prepare_process() -> None:

@@ -10,7 +10,7 @@ import pytest
 from conftest import unavailable
 
 from gazeprep import GazeError, inspect, preprocess
-from gazeprep.inspection.page import GAZE_COLOUR, with_arrows
+from gazeprep.arrows import GAZE_COLOUR, with_arrows
 from gazeprep.readers import OUTPUT_NAMES
 from gazeprep.synth.datasets import render_strips
 from gazeprep.synth.scene import DAYLIGHT

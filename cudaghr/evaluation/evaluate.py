@@ -8,8 +8,8 @@ from gazeprep.errors import GazeError
 from gazeprep.files import AnyPath, atomic, refuse_existing
 from gazeprep.strip_file import StripFile
 
-from ..defaults import SOURCE, TARGET
 from ..hardware import Hardware
+from ..locations import SOURCE, TARGET
 from ..model import Model, load
 from ..training.strips import is_trusted
 from .judges import incompetence, judge_beside, require_independent

@@ -4,14 +4,15 @@ from pathlib import Path
 
 import numpy as np
 
-from gazeprep.angles import error_degrees
+from gazeprep.angles import label_errors
 from gazeprep.errors import GazeError
 from gazeprep.files import AnyPath
 from gazeprep.splits import source_split
 from gazeprep.strip_file import StripFile
 
+from ..locations import MODEL_FILE
 from ..model import Model
-from ..model_file import MODEL_FILE, Card
+from ..model_file import Card
 from ..training.run_folder import RunFolder
 from ..training.strips import LabelledStrips
 from .measures import read
@@ -41,9 +42,9 @@ def incompetence(judge: Model, source: StripFile) -> str | None:
     """Why its verdicts mean nothing, or None if it reads the source clearly better than a guess."""
     strips = LabelledStrips(source, source_split(source).train)
     rows = np.unique(strips.spread(_TRIAL_STRIPS))
-    labels = strips.labels[rows].reshape(-1, 2, 2)
-    own = error_degrees(read(judge, strips.pixels(rows)).reshape(-1, 2, 2), labels).mean(0)
-    guessing = error_degrees(labels.mean(0), labels).mean(0)
+    labels = strips.labels[rows]
+    own = label_errors(read(judge, strips.pixels(rows)), labels).mean(0)
+    guessing = label_errors(labels.mean(0), labels).mean(0)
     for name, error, guess in zip(("gaze", "head"), own, guessing, strict=True):
         if not error < _SHARE_OF_GUESSING * guess:
             return (

@@ -1,19 +1,19 @@
 """The paper's metrics for every strip (section 4.3)."""
 
 from collections.abc import Callable, Mapping, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from typing import Protocol
 
 import numpy as np
 
-from gazeprep.angles import error_degrees
+from gazeprep.angles import error_degrees, label_errors
 from gazeprep.dataset import StripDataset
 from gazeprep.progress import progress_bar
 from gazeprep.strip_file import StripFile
-from gazeprep.workers import Workers
+from gazeprep.workers import thread_workers
 
 from ..model import Model
+from ..training.strips import Strips
 from .pairs import Density, Pairs
 
 ERRORS = ("gaze_error", "head_error", "gaze_to_head", "head_to_gaze")
@@ -66,6 +66,10 @@ def read(judge: Judge, pixels: np.ndarray) -> np.ndarray:
     return labels.reshape(*pixels.shape[:-3], 4)
 
 
+def read_all(judge: Judge, strips: Strips) -> np.ndarray:
+    return np.vstack([read(judge, pixels) for pixels in strips.batches()])
+
+
 def measure(
     file: StripFile,
     pairs: Sequence[Pairs],
@@ -100,10 +104,9 @@ def measure(
         return rows, strips(rows), strips(partners[rows if similarity else rows[:0]])
 
     with (
-        ThreadPoolExecutor(max(1, readers)) as threads,
+        thread_workers(readers) as loader,
         progress_bar("evaluating", len(labels), "strip", progress) as bar,
     ):
-        loader = Workers(readers, threads if readers else None)
         for rows, pixels, others in loader.map(load, range(0, len(labels), batch_size)):
             asked = one_at_a_time(wanted[rows])
             if similarity:
@@ -123,10 +126,7 @@ def measure(
                     lpips[rows, place] = similarity(drawn[:, 3], others)
             bar.update(len(rows))
     lpips[np.isnan(labels[partners, 0])] = np.nan
-    own_errors = {
-        name: error_degrees(r.reshape(-1, 2, 2), labels.reshape(-1, 2, 2))
-        for name, r in real.items()
-    }
+    own_errors = {name: label_errors(readings, labels) for name, readings in real.items()}
     return Measures(np.repeat(dataset.subjects, counts), wanted, own_errors, errors, lpips)
 
 

@@ -6,9 +6,9 @@ from pathlib import Path
 from gazeprep.files import AnyPath
 from gazeprep.strip_file import StripFile
 
-from ..defaults import RUNS, SOURCE, TARGET
 from ..evaluation.evaluate import Protocol, evaluate
 from ..evaluation.results import Evaluation
+from ..locations import RUNS, SOURCE, TARGET
 from ..presets import Changes, changed, recipe_for
 from ..runs import run_name, train
 from ..training.job import Options

@@ -9,17 +9,17 @@ from pathlib import Path
 
 import numpy as np
 
-from gazeprep.angles import error_degrees
+from gazeprep.angles import label_errors
 from gazeprep.errors import GazeError
 from gazeprep.files import AnyPath
 from gazeprep.splits import SourceSplit, make_folds
 from gazeprep.strip_file import StripFile
 
 from ..config import Stage, Study
-from ..defaults import RUNS, SOURCE, TARGET
 from ..estimator_runs import EstimatorRun
-from ..evaluation.measures import read
+from ..evaluation.measures import read_all
 from ..evaluation.tables import aligned
+from ..locations import RUNS, SOURCE, TARGET
 from ..model import Model, load
 from ..model_file import Bundle, digest
 from ..networks.pretrained import imagenet_file
@@ -187,7 +187,4 @@ class _Trainer:
 
 def _errors(model: Model, file: StripFile, people: list[str]) -> list[float]:
     strips = LabelledStrips(file, people)
-    readings = np.vstack([read(model, pixels) for pixels in strips.batches()])
-    return (
-        error_degrees(readings.reshape(-1, 2, 2), strips.labels.reshape(-1, 2, 2)).mean(0).tolist()
-    )
+    return label_errors(read_all(model, strips), strips.labels).mean(0).tolist()

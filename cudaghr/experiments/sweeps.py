@@ -9,8 +9,8 @@ from gazeprep.errors import GazeError
 from gazeprep.files import AnyPath, atomic, refuse_existing
 from gazeprep.strip_file import StripFile
 
-from ..defaults import TARGET
 from ..images import tiled
+from ..locations import TARGET
 from ..model import Model
 
 REACH_DEGREES = 30

@@ -73,9 +73,9 @@ class Generator(Precomputes):
     def forward(self, codes: Tensor, heads: Tensor, which: Tensor | None = None) -> Tensor:
         """Image i has `heads[i]` and `codes[which[i]]`. Images with one code share its volume."""
         if which is None:
-            which = torch.arange(len(codes), device=codes.device)
+            which = torch.arange(codes.shape[0], device=codes.device)
         start = self.start() if self.fixed_start is None else self.fixed_start
-        volumes = self.coarse.styled(start.expand(len(codes), *start.shape[1:]), codes)
+        volumes = self.coarse.styled(start.expand(codes.shape[0], *start.shape[1:]), codes)
         volumes = self.rotation(self.fine(volumes, codes), which, heads)
         for conv in self.mixing:
             volumes = F.leaky_relu(conv(volumes), LEAK, inplace=True)

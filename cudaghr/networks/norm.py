@@ -39,6 +39,10 @@ def instance_norm(
         scale = at_least_fp32(features.new_ones(channels))
         shift = torch.zeros_like(scale)
     scale, shift = (terms.expand(count, channels).contiguous() for terms in (scale, shift))
+    if torch.compiler.is_exporting():  # ONNX has an operator for it.
+        scale, shift = (terms[(..., *[None] * len(space))] for terms in (scale, shift))
+        outputs = F.instance_norm(_leaky(features, before), eps=EPSILON) * scale + shift
+        return _leaky(outputs if residual is None else outputs + residual, after)
     if features.is_cpu and not torch.is_grad_enabled() and features[0].numel() >= _LARGE_IMAGE:
         return _image_by_image(_leaky(features, before), scale, shift, residual, after)
     added = None if residual is None else _rows(residual)

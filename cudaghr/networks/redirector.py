@@ -35,4 +35,5 @@ class Redirector(nn.Module):
 def with_own(wanted: Tensor, own: Callable[[], Tensor]) -> Tensor:
     """NaN stands for the image's own angle. Those (N, 4) are asked for only if there is one."""
     kept = wanted.isnan()
-    return torch.where(kept, own()[:, None], wanted) if kept.any() else wanted
+    is_needed = torch.compiler.is_exporting() or kept.any()
+    return torch.where(kept, own()[:, None], wanted) if is_needed else wanted

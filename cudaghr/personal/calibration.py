@@ -10,8 +10,8 @@ from gazeprep.errors import GazeError
 from gazeprep.files import AnyPath, refuse_existing
 from gazeprep.strip_file import StripFile
 
-from ..defaults import RUNS
 from ..geometry import unit_vectors
+from ..locations import RUNS
 from ..model import Model, checked_angles
 from ..model_file import Bundle, Seen, digest
 from ..training.strips import LabelledStrips

@@ -12,8 +12,8 @@ from gazeprep.files import AnyPath, atomic, refuse_existing, write_json
 from gazeprep.splits import source_split
 from gazeprep.strip_file import StripFile
 
-from ..defaults import RUNS, SOURCE, TARGET
 from ..evaluation.pairs import subject_rng
+from ..locations import RUNS, SOURCE, TARGET
 from ..model import Model
 from ..model_file import Bundle, digest
 from ..presets import Changes, from_preset, recipe_for

@@ -14,7 +14,7 @@ from PIL import Image
 from gazeprep.errors import GazeError
 from gazeprep.files import atomic, exclusive, write_json
 
-from ..model_file import MODEL_FILE
+from ..locations import MODEL_FILE
 
 _OWN_FOLDERS = ("samples", "tensorboard")
 

@@ -2,14 +2,13 @@
 
 from collections import Counter
 from collections.abc import Hashable, Iterator
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, nullcontext
 
 import torch
 from torch import Tensor
 
 from gazeprep.errors import GazeError
-from gazeprep.workers import Workers
+from gazeprep.workers import thread_workers
 
 from .lesson import Batch, Lesson
 from .runtime import Runtime
@@ -42,11 +41,11 @@ class Stepper:
         if stream:
             torch.cuda.synchronize(device)
         with (
-            ThreadPoolExecutor(max(1, readers)) as threads,
+            thread_workers(readers) as threads,
             self._hardware.working(repeats=True),
             torch.cuda.stream(stream) if stream else nullcontext(),
         ):
-            arrays = Workers(readers, threads if readers else None).map(self._lesson.batch, steps)
+            arrays = threads.map(self._lesson.batch, steps)
             yield ({name: torch.from_numpy(a) for name, a in batch.items()} for batch in arrays)
         if stream:
             stream.synchronize()

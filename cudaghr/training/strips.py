@@ -14,10 +14,8 @@ from gazeprep.strip_format import Flag
 
 def is_trusted(file: StripFile, subjects: Sequence[str]) -> np.ndarray:
     """For each row, whether its labels are known and not in doubt."""
-    trusted = np.isfinite(file.labels(subjects)).all(1)
-    if file.has_column("flags", subjects):
-        trusted &= np.isin(file.column("flags", subjects), (0, Flag.BLINK))
-    return trusted
+    is_known = np.isfinite(file.labels(subjects)).all(1)
+    return is_known & np.isin(file.flags(subjects), (0, Flag.BLINK))
 
 
 class Strips:

@@ -9,7 +9,7 @@ import cv2
 import h5py
 import numpy as np
 
-from ..angles import error_degrees
+from ..angles import error_degrees, label_errors
 from ..camera import STRIP
 from ..head_pose import Pose
 from ..normalization import View
@@ -73,7 +73,7 @@ def _geometry(strips: StripFile, sample: Sample) -> Iterator[Check]:
         return
     pairs = zip(sample.column("head_pose"), sample.column("3d_gaze_target"), strict=True)
     again = [View.of(Pose.from_vector(pose), strips.crop).labels(target) for pose, target in pairs]
-    errors = error_degrees(np.reshape(again, (-1, 2)), sample.labels.reshape(-1, 2))
+    errors = label_errors(again, sample.labels)
     worst = np.nanmax(errors, initial=0)
     detail = f"labels are within {worst:.3f} degrees of what the stored pose and target give"
     yield Check.that("geometry", worst < 0.01, detail)

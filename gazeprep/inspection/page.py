@@ -5,19 +5,17 @@ from collections import Counter
 from itertools import islice
 from pathlib import Path
 
-import cv2
 import numpy as np
 from matplotlib.figure import Figure
 
 from .. import pages
-from ..angles import to_direction
+from ..arrows import with_arrows
 from ..pipeline.summary import read_skipped
 from ..strip_file import StripFile
 from ..strip_format import skipped_path
 from .report import Report
 from .sample import Sample, spread
 
-GAZE_COLOUR, HEAD_COLOUR = (255, 214, 0), (0, 200, 255)
 _STRIPS, _WORST, _SKIPPED = 48, 12, 500
 
 
@@ -38,19 +36,6 @@ def write_page(path: Path, report: Report, strips: StripFile, sample: Sample) ->
         yields={name: (strips.counts.get(name, 0), lost[name]) for name in strips.counts | lost},
         skipped=list(islice(read_skipped(skipped_path(strips.path)), _SKIPPED)),
     )
-
-
-def with_arrows(strip: np.ndarray, labels: np.ndarray) -> np.ndarray:
-    """Gaze from each eye, and head pose from between them."""
-    height, width, _ = strip.shape
-    drawn = strip.copy()
-    arrows = [(0.24, labels[:2], GAZE_COLOUR), (0.76, labels[:2], GAZE_COLOUR)]
-    for across, angles, colour in [*arrows, (0.5, labels[2:], HEAD_COLOUR)]:
-        if np.isfinite(angles).all():
-            start = np.array([across * width, height / 2])
-            ends = np.rint([start, start + 0.3 * width * to_direction(angles)[:2]]).astype(int)
-            cv2.arrowedLine(drawn, ends[0], ends[1], colour, 2, cv2.LINE_AA, tipLength=0.25)
-    return drawn
 
 
 def _cards(sample: Sample) -> list[dict]:

@@ -58,7 +58,7 @@ def inspect(file: AnyPath, html: AnyPath | None = None, overwrite: bool = False)
         {name: str(value) for name, value in strips.attributes.items() if name != "job"},
         {name: Range(a.min(), a.mean(), a.max(), a.std()) for name, a in known.items() if len(a)},
         len(strips) - len(known["gaze yaw"]),
-        count_flags(strips.column("flags")) if strips.has_column("flags") else {},
+        count_flags(strips.flags()),
         tally(skipped_path(strips.path))[0],
         run_checks(strips, sample),
     )

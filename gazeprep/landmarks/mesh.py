@@ -1,8 +1,10 @@
 """The default landmarker: BlazeFace, then Google's 468-point face mesh."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from functools import cached_property
+from itertools import product
 from pathlib import Path
 
 import cv2
@@ -17,6 +19,8 @@ from .mesh_weights import model_folder
 VERTICES = 468
 CROP_MARGIN = 1.5
 OUTER_EYE_VERTICES = (33, 263)
+_TILED_SIDE = 1200
+"""Pixels. In a larger picture, a face with usable eyes can be too small for the detectors."""
 
 
 class FaceMesh:
@@ -52,6 +56,40 @@ class FaceMesh:
                 if (vertices := self.fit(image, box)) is not None:
                     return vertices
         return None
+
+    def every_face(
+        self, image: np.ndarray, known: Sequence[Box], search: bool, closely: bool
+    ) -> list[tuple[Box, np.ndarray]]:
+        """The faces still at `known`. It also detects if told to `search`, or if one is lost."""
+        fitted = ((old, self.fit(image, old)) for old in known)
+        moved = ((old, box_around(mesh), mesh) for old, mesh in fitted if mesh is not None)
+        faces: list[tuple[Box, np.ndarray]] = []
+
+        def is_new(box: Box) -> bool:
+            return all(math.hypot(box.x - b.x, box.y - b.y) > b.side / 2 for b, _ in faces)
+
+        for old, box, mesh in moved:
+            if _is_near(box, old) and is_new(box):
+                faces.append((box, mesh))
+        if search or len(faces) < max(1, len(known)):
+            for candidate in filter(is_new, self._candidates(image, closely)):
+                vertices = self.fit(image, candidate)
+                if vertices is not None and is_new(box := box_around(vertices)):
+                    faces.append((box, vertices))
+        return faces
+
+    def _candidates(self, image: np.ndarray, closely: bool) -> Iterator[Box]:
+        yield from self._near(image)
+        yield from self._far(image)
+        height, width, _ = image.shape
+        if closely and max(height, width) > _TILED_SIDE:
+            side = max(height, width) // 3
+            starts = (
+                range(0, max(1, length - side // 4), 3 * side // 4) for length in (height, width)
+            )
+            for top, left in product(*starts):
+                for box in self._far(image[top : top + side, left : left + side]):
+                    yield replace(box, x=box.x + left, y=box.y + top)
 
     def fit(self, image: np.ndarray, box: Box) -> np.ndarray | None:
         side = self._network.side
@@ -108,3 +146,9 @@ class MeshLandmarker:
     ) -> list[np.ndarray | None]:
         meshes = map(self._mesh.track, images, follows)
         return [None if mesh is None else self._blends @ mesh[:, :2] for mesh in meshes]
+
+    def locate_all(
+        self, image: np.ndarray, known: Sequence[Box], search: bool, closely: bool = False
+    ) -> list[tuple[Box, np.ndarray]]:
+        faces = self._mesh.every_face(image, known, search, closely)
+        return [(box, self._blends @ mesh[:, :2]) for box, mesh in faces]

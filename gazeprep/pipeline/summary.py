@@ -33,7 +33,7 @@ class Summary:
             output,
             len(strips.subjects),
             len(strips),
-            count_flags(strips.column("flags")),
+            count_flags(strips.flags()),
             *tally(skipped_path(output)),
             strips.attributes["intrinsics"],
             was_finished,

@@ -20,15 +20,15 @@ Targets = dict[int | None, np.ndarray | GazeAngles | None]
 """By frame index, which is None for a photo."""
 Lens = Callable[[Picture], Camera]
 _CALIBRATIONS = r".*(calib|camera|intrinsic).*\.(xml|ya?ml|json)"
-_UNSUPPORTED = (".heic", ".heif", ".avif", ".gif", ".dng", ".cr2", ".nef", ".mts", ".wmv")
+UNSUPPORTED = (".heic", ".heif", ".avif", ".gif", ".dng", ".cr2", ".nef", ".mts", ".wmv")
 _PHOTOS_PER_RECORDING = 4096
 
 
 def read(raw: Entry) -> Iterator[Recording]:
     root = _unwrapped(raw)
-    files = dict(_walk(root))
+    files = dict(walk(root))
     media = [
-        p for p in files if p.lower().endswith(pictures.SUFFIXES + video.SUFFIXES + _UNSUPPORTED)
+        p for p in files if p.lower().endswith(pictures.SUFFIXES + video.SUFFIXES + UNSUPPORTED)
     ]
     if not media:
         raise GazeError(
@@ -74,14 +74,14 @@ def _unwrapped(raw: Entry) -> Entry:
     return root
 
 
-def _walk(folder: Entry, prefix: str = "") -> Iterator[tuple[str, Entry]]:
+def walk(folder: Entry, prefix: str = "") -> Iterator[tuple[str, Entry]]:
     if prefix.count("/") > MAX_SEARCH_DEPTH:
         raise GazeError(
             f"{folder} is more than {MAX_SEARCH_DEPTH} folders deep, which is the limit."
         )
     for name, is_folder in folder.listing().items():
         if is_folder:
-            yield from _walk(folder.child(name), f"{prefix}{name}/")
+            yield from walk(folder.child(name), f"{prefix}{name}/")
         else:
             yield prefix + name, folder.child(name)
 
@@ -127,7 +127,7 @@ def _targets(
 
 def _photos(photos: list[tuple[str, Entry, Targets]], lens: Lens) -> Iterator[Frame | Skipped]:
     for name, file, known in photos:
-        if name.lower().endswith(_UNSUPPORTED):
+        if name.lower().endswith(UNSUPPORTED):
             yield Skipped(name, "unsupported format", "convert it to JPEG, PNG or MP4")
         else:
             yield Frame(name, file, lens, known.get(None))

@@ -38,6 +38,8 @@ class GazeRow:
 def read_gaze_table(table: Entry) -> Iterator[GazeRow]:
     """Anything that could be misread is an error, since a wrong label would go unnoticed."""
     header, body = _cells(table)
+    if "cameragazex" in header:
+        raise GazeError(f"{table} holds estimates from `gaze estimate`, not labels. Move it away.")
     file_column = next(name for name in _FILE_COLUMNS if name in header)
     layouts = [layout for layout in _LAYOUTS if set(layout) <= set(header)]
     if len(layouts) != 1:

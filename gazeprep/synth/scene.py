@@ -6,8 +6,8 @@ import numpy as np
 
 from ..angles import to_angles, to_direction
 from ..camera import STRIP, Camera
-from ..head_pose import BETWEEN_EYES, Pose
-from ..normalization import View, aim
+from ..head_pose import Pose
+from ..normalization import View, aim, posed
 
 HEAD_RANGE = np.radians([19, 21])
 HEAD_FOLLOWS_GAZE = 0.25
@@ -84,10 +84,3 @@ class Scene:
         reach = np.linalg.norm(self.target - view.origin)
         pose = posed(view.origin, view.rotation, labels[2:])
         return replace(self, pose=pose, target=view.origin + reach * view.direction(labels[:2]))
-
-
-def posed(origin: np.ndarray, view_rotation: np.ndarray, head: np.ndarray) -> Pose:
-    """The pose with the eyes at `origin` that has `head` as its label in that view."""
-    backward = -to_direction(head)
-    rotation = view_rotation.T @ aim(backward, np.cross([0, 1, 0], backward)).T
-    return Pose(rotation, origin - rotation @ BETWEEN_EYES)

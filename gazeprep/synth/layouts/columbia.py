@@ -8,8 +8,9 @@ from PIL import ExifTags, Image
 
 from ...camera import Camera
 from ...errors import GazeError
+from ...normalization import posed
 from ..render import render
-from ..scene import DAYLIGHT, Scene, posed
+from ..scene import DAYLIGHT, Scene
 from . import JPEG_QUALITY, Sitting
 
 _GRID = list(product((-30, -15, 0, 15, 30), (-10, 0, 10), range(-15, 16, 5)))

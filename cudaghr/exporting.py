@@ -1,0 +1,133 @@
+"""The whole of `gaze export`: a model as one ONNX graph, from plain strips to results."""
+
+import logging
+import warnings
+from dataclasses import dataclass
+from pathlib import Path
+
+import cv2
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from gazeprep.angles import error_degrees
+from gazeprep.camera import STRIP
+from gazeprep.errors import GazeError
+from gazeprep.files import AnyPath, atomic, refuse_existing
+from gazeprep.strip_format import ANGLE_CONVENTION
+
+from .geometry import angles_of
+from .images import to_images, to_pixels
+from .model import Model
+from .model_file import Bundle
+from .networks.layers import frozen
+
+_TOLERANCES = {"own_gaze": 0.05, "own_head": 0.05, "redirected": 2}
+"""Degrees, and grey levels."""
+_FIXED_POINT = 14
+
+
+@dataclass(frozen=True)
+class Exported:
+    output: Path
+    inputs: list[str]
+    differences: dict[str, float]
+    """For each output, its greatest distance from PyTorch's, in degrees or grey levels."""
+
+
+def equalized(pixels: Tensor) -> Tensor:
+    """`gazeprep.equalize` on a batch, in OpenCV's own integers, so that a graph can hold it."""
+
+    def rounded(values: Tensor) -> Tensor:
+        return (values.double() / 2**_FIXED_POINT + 0.5).floor().int()
+
+    red, green, blue = pixels.int().flatten(1, 2).unbind(2)
+    luma = rounded(4899 * red + 9617 * green + 1868 * blue)
+    cr, cb = (rounded(k * (c - luma)).clamp(-128, 127) for k, c in ((11682, red), (9241, blue)))
+    levels = luma.long()
+    counts = torch.zeros_like(levels[:, :256]).scatter_add(1, levels, torch.ones_like(levels))
+    darkest = counts.gather(1, levels.amin(1, keepdim=True))
+    rest = levels.shape[1] - darkest
+    scale = torch.full_like(rest, 255).float() / rest.clamp_min(1).float()
+    table = ((counts.cumsum(1) - darkest).float() * scale).round().int()
+    luma = torch.where(rest > 0, table.gather(1, levels), luma)
+    offsets = [22987 * cr, -11698 * cr - 5636 * cb, 29049 * cb]
+    channels = torch.stack([luma + rounded(offset) for offset in offsets], 2)
+    return channels.clamp(0, 255).to(torch.uint8).unflatten(1, pixels.shape[1:3])
+
+
+class _Graph(nn.Module):
+    def __init__(self, bundle: Bundle) -> None:
+        super().__init__()
+        self.networks = frozen(bundle, torch.device("cpu"), torch.float32)
+
+    def forward(self, pixels: Tensor, *asked: Tensor) -> tuple[Tensor, ...]:
+        networks, images = self.networks, to_images(equalized(pixels), 1)
+        own = networks.estimator(images)
+        gaze, head = own[:, :2], own[:, 2:]
+        if networks.card.personal:
+            gaze = angles_of(networks.personal(networks.redirector.encode(images)[1].flatten(1)))
+        if not asked:
+            return gaze, head
+        drawn = networks.redirector(images, torch.cat(asked, 1)[:, None], lambda: own)
+        return gaze, head, to_pixels(drawn)
+
+
+def export(model: AnyPath, output: AnyPath, overwrite: bool = False) -> Exported:
+    """Write it in fp32. The file appears only if ONNX Runtime agrees with PyTorch."""
+    output = Path(output)
+    refuse_existing(output, overwrite, suffix=".onnx")
+    bundle = Bundle.read(model)
+    if not bundle.card.estimator:
+        raise GazeError(f"{model} has no task network. Import it again with --task-net.")
+    inputs = _trial(2, bool(bundle.card.networks))
+    batch = {0: torch.export.Dim("batch")}
+    logging.getLogger("torch.onnx").setLevel(logging.ERROR)
+    with warnings.catch_warnings(action="ignore"):  # They are about PyTorch's own insides.
+        program = torch.onnx.export(
+            _Graph(bundle).eval(),
+            tuple(map(torch.from_numpy, inputs.values())),
+            input_names=list(inputs),
+            output_names=list(_TOLERANCES)[: 2 + bool(bundle.card.networks)],
+            dynamic_shapes=(batch, (batch, batch)) if bundle.card.networks else (batch,),
+            verbose=False,
+        )
+    assert program is not None
+    for node in program.model.graph:  # They hold the paths of this machine's source files.
+        node.metadata_props.clear()
+    program.model.metadata_props.update(angles=ANGLE_CONVENTION, gaze=bundle.card.model_dump_json())
+    with atomic(output) as temporary:
+        program.save(temporary, external_data=False)
+        differences = _differences(temporary, Model.of(bundle, "fp32", "cpu"))
+        for name, most in differences.items():
+            if not most <= _TOLERANCES[name]:
+                raise GazeError(
+                    f"The exported {name} is {most:.3g} off PyTorch's. Nothing was written."
+                )
+    return Exported(output, list(inputs), differences)
+
+
+def _trial(count: int, redirects: bool) -> dict[str, np.ndarray]:
+    """Smooth noise for strips. The first keeps its gaze, and the last its head pose."""
+    rng, size = np.random.default_rng(count), (STRIP.width, STRIP.height)
+    pixels = np.array(
+        [cv2.resize(n, size) for n in rng.integers(256, size=(count, 8, 32, 3), dtype="u1")]
+    )
+    gaze, head = rng.uniform(-0.4, 0.4, (2, count, 2)).astype(np.float32)
+    gaze[0] = head[-1] = np.nan
+    return {"pixels": pixels} | ({"gaze": gaze, "head": head} if redirects else {})
+
+
+def _differences(path: Path, model: Model) -> dict[str, float]:
+    """On another batch size than the one that was traced."""
+    import onnxruntime
+
+    inputs = _trial(3, bool(model.card.networks))
+    pixels, *asked = inputs.values()
+    session = onnxruntime.InferenceSession(path, providers=["CPUExecutionProvider"])
+    gaze, head, *drawn = session.run(None, inputs)
+    errors = list(error_degrees([gaze, head], model.estimate(pixels)))
+    if drawn:
+        wanted = model.variants(pixels, np.hstack(asked)[:, None])[:, 0]
+        errors.append(np.abs(drawn[0].astype(int) - wanted))
+    return {name: float(error.max()) for name, error in zip(_TOLERANCES, errors, strict=False)}

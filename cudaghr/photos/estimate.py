@@ -1,0 +1,163 @@
+"""The whole of `gaze estimate`."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import nullcontext
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from gazeprep import pictures
+from gazeprep.arrows import draw_arrows, with_arrows
+from gazeprep.errors import UnusableFrame
+from gazeprep.files import AnyPath, refuse_existing, refuse_input
+from gazeprep.head_pose import Pose
+from gazeprep.inspection.sample import spread
+from gazeprep.media import Item, is_media, items_in, lens_for, save_photo
+from gazeprep.normalization import View
+from gazeprep.progress import progress_bar
+from gazeprep.readers.folder import Lens
+from gazeprep.strip_file import StripFile
+from gazeprep.strip_format import Flag
+from gazeprep.video import Video, whole_length
+from gazeprep.video_copy import VideoCopy
+
+from ..evaluation.measures import read_all
+from ..images import tiled
+from ..model import Model
+from ..training.strips import Strips
+from .reading import NO_FACE, Reading, each_item, read_faces, read_shots, refuse_misplaced
+
+_SHEET_COLUMNS, _SHEET_STRIPS = 4, 48
+
+
+@dataclass(frozen=True, eq=False)
+class Estimate:
+    """One face or strip. A frame or a file that gives none has one with only its `remark`."""
+
+    place: dict[str, str | float | None]
+    """`file`, `frame`, `seconds` and `face`, or `subject` and `row`."""
+    labels: np.ndarray | None = None
+    """Gaze pitch, gaze yaw, head pitch and head yaw, in radians, as in a strip file."""
+    view: View | None = None
+    """`view.direction(labels[:2])` is the gaze in the real camera's frame, from `view.origin`."""
+    intrinsics: str | None = None
+    remark: str = ""
+
+
+def estimate(
+    model: Model,
+    source: AnyPath,
+    *,
+    overlay: AnyPath | None = None,
+    face: int | None = None,
+    subjects: Sequence[str] | None = None,
+    calibration: AnyPath | None = None,
+    overwrite: bool = False,
+    progress: bool = True,
+) -> Iterator[Estimate]:
+    """Every face of a photo, a video or a folder of them, or every strip of a strip file.
+
+    The work is done as the estimates are taken. `overlay` gets a copy with arrows.
+    """
+    source, overlay = Path(source), None if overlay is None else Path(overlay)
+    refuse_misplaced(source, face, subjects, calibration)
+    if not is_media(source):
+        yield from _strips(model, StripFile(source), subjects, overlay, overwrite, progress)
+        return
+    items, lens = items_in(source, overlay, overwrite, "--overlay"), lens_for(calibration)
+
+    def work(item: Item) -> Iterator[Estimate]:
+        if item.is_video:
+            return _video(model, item, face, lens, progress)
+        return _photo(model, item, face, lens)
+
+    for item, result in each_item(items, work, source.is_dir()):
+        if isinstance(result, UnusableFrame):
+            result = Estimate(_place(item), remark=str(result))
+        yield result
+
+
+def _place(
+    item: Item, frame: int | None = None, seconds: float | None = None
+) -> dict[str, str | float | None]:
+    return {"file": item.name, "frame": frame, "seconds": seconds, "face": None}
+
+
+def _estimates(place: dict, readings: list[Reading]) -> Iterator[Estimate]:
+    if not readings:
+        yield Estimate(place, remark=NO_FACE)
+    for reading in readings:
+        face = reading.face
+        own = place | {"face": face.number}
+        yield Estimate(own, reading.labels, face.view, face.camera.source, face.flags.words)
+
+
+def _with_arrows(image: np.ndarray, readings: list[Reading]) -> np.ndarray:
+    drawn = image.copy()
+    for reading in readings:
+        face = reading.face
+        draw_arrows(drawn, face.view, face.camera, reading.labels, str(face.number))
+    return drawn
+
+
+def _photo(model: Model, item: Item, face: int | None, lens: Lens) -> Iterator[Estimate]:
+    picture = item.picture()
+    image, _ = picture.pixels()
+    readings = read_faces(model, image, lens(picture), face)
+    if item.output:
+        save_photo(item.output, _with_arrows(image, readings), item.path)
+    return _estimates(_place(item), readings)
+
+
+def _video(
+    model: Model, item: Item, face: int | None, lens: Lens, progress: bool
+) -> Iterator[Estimate]:
+    """Not smoothed: a filter would change the saccades that people measure."""
+    with (
+        progress_bar(item.name, whole_length(item.entry), "frame", progress) as bar,
+        Video.opened(item.entry) as video,
+        VideoCopy.at(item.output, video) if item.output else nullcontext() as copy,
+    ):
+        for batch in read_shots(model, (copy or video).shots(), lens, face, smooth=False):
+            for shot, readings in batch:
+                if copy:
+                    copy.write(shot, _with_arrows(shot.pixels, readings))
+                yield from _estimates(_place(item, shot.index, round(shot.seconds, 6)), readings)
+            bar.update(len(batch))
+
+
+def _strips(
+    model: Model,
+    file: StripFile,
+    subjects: Sequence[str] | None,
+    overlay: Path | None,
+    overwrite: bool,
+    progress: bool,
+) -> Iterator[Estimate]:
+    model.card.require_camera_of(file)
+    chosen = file.select(subjects)
+    if overlay:
+        refuse_input(overlay, file.path, option="--overlay")
+        refuse_existing(overlay, overwrite, "--overlay", pictures.SUFFIXES)
+        save_photo(overlay, _sheet(model, Strips(file, chosen)))
+    total = sum(file.counts[subject] for subject in chosen)
+    with progress_bar(file.path.name, total, "strip", progress) as bar:
+        for subject in chosen:
+            poses = (
+                file.column("head_pose", subject) if file.has_column("head_pose", subject) else None
+            )
+            intrinsics = file.subject_attributes(subject).get("intrinsics")
+            flags = file.flags(subject).tolist()
+            for row, labels in enumerate(read_all(model, Strips(file, [subject]))):
+                view = None if poses is None else View.of(Pose.from_vector(poses[row]), file.crop)
+                place = {"subject": subject, "row": row}
+                yield Estimate(place, labels, view, intrinsics, Flag(flags[row]).words)
+            bar.update(file.counts[subject])
+
+
+def _sheet(model: Model, strips: Strips) -> np.ndarray:
+    pixels = strips.pixels(spread(len(strips), _SHEET_STRIPS))
+    drawn = list(map(with_arrows, pixels, np.hstack(model.estimate(pixels, equalized=True))))
+    drawn += [np.full_like(drawn[0], 255)] * (-len(drawn) % _SHEET_COLUMNS)
+    return tiled(np.reshape(drawn, (-1, _SHEET_COLUMNS, *drawn[0].shape)))

@@ -1,0 +1,106 @@
+"""The faces of a photo or of a video's frames, each with the model's reading of it."""
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from itertools import islice
+from pathlib import Path
+from typing import TypeVar
+
+import numpy as np
+
+from gazeprep.camera import Camera
+from gazeprep.errors import GazeError, UnusableFrame
+from gazeprep.faces import Face, FaceTracker, find_faces
+from gazeprep.files import AnyPath
+from gazeprep.media import Item, camera_of, is_media
+from gazeprep.readers.folder import Lens
+from gazeprep.video import Shot
+from gazeprep.workers import core_count, thread_workers
+
+from ..model import Model
+
+Result = TypeVar("Result")
+NO_FACE = "no face"
+_BATCH_PIXELS = 16 * 1280 * 720
+_MOST_SHOTS, _MOST_THREADS = 16, 8
+
+
+@dataclass(frozen=True, eq=False)
+class Reading:
+    face: Face
+    labels: np.ndarray
+    """Gaze pitch, gaze yaw, head pitch and head yaw, in radians, as in a strip file."""
+
+    @property
+    def directions(self) -> np.ndarray:
+        """(2, 3): gaze and head, as unit vectors in the real camera's frame."""
+        return self.face.view.direction(self.labels.reshape(2, 2))
+
+
+def read_faces(
+    model: Model, image: np.ndarray, camera: Camera | None = None, face: int | None = None
+) -> list[Reading]:
+    """Every face in uint8 RGB pixels, from left to right, or only number `face`."""
+    faces = find_faces(image, camera or camera_of(image), model.card.virtual_camera)
+    if not faces:
+        raise UnusableFrame(NO_FACE, "one must show both eyes, and not be tiny")
+    if not (chosen := _chosen(faces, face)):
+        raise UnusableFrame(NO_FACE, f"--face {face} is not from 0 to {faces[-1].number}")
+    return list(_read(model, chosen))
+
+
+def read_shots(
+    model: Model, shots: Iterator[Shot], lens: Lens, face: int | None, smooth: bool
+) -> Iterator[list[tuple[Shot, list[Reading]]]]:
+    """In batches, for the networks' sake."""
+    tracker = FaceTracker(model.card.virtual_camera, smooth)
+    for first in shots:
+        count = min(_MOST_SHOTS, _BATCH_PIXELS // (first.frame.width * first.frame.height))
+        batch = [first, *islice(shots, max(0, count - 1))]
+        faces = [
+            _chosen(tracker(s.pixels, camera_of(s.pixels, lens), s.seconds), face) for s in batch
+        ]
+        readings = _read(model, [each for some in faces for each in some])
+        yield [(s, list(islice(readings, len(some)))) for s, some in zip(batch, faces, strict=True)]
+
+
+def _chosen(faces: list[Face], number: int | None) -> list[Face]:
+    return [face for face in faces if number in (None, face.number)]
+
+
+def _read(model: Model, faces: Sequence[Face]) -> Iterator[Reading]:
+    labels = np.hstack(model.estimate([face.pixels for face in faces])) if faces else []
+    return map(Reading, faces, labels)
+
+
+def each_item(
+    items: Sequence[Item], work: Callable[[Item], Iterable[Result]], is_folder: bool
+) -> Iterator[tuple[Item, Result | UnusableFrame]]:
+    """Photos on every core, then videos. In a folder, a file that fails does not stop the rest."""
+
+    def results(item: Item) -> Iterator[tuple[Item, Result | UnusableFrame]]:
+        try:
+            yield from ((item, result) for result in work(item))
+        except UnusableFrame as problem:
+            if not is_folder:
+                raise GazeError(f"{item.path} cannot be used: {problem}.") from None
+            yield item, problem
+
+    photos = [item for item in items if not item.is_video]
+    with thread_workers(min(core_count(), _MOST_THREADS, len(photos) // 4)) as threads:
+        for some in threads.map(lambda item: list(results(item)), photos):
+            yield from some
+    for item in items:
+        if item.is_video:
+            yield from results(item)
+
+
+def refuse_misplaced(
+    source: Path, face: int | None, subjects: Sequence[str] | None, calibration: AnyPath | None
+) -> None:
+    if not source.exists():
+        raise GazeError(f"{source} does not exist. Name a photo, video, folder or strip file.")
+    if is_media(source) and subjects is not None:
+        raise GazeError("--subjects is for a strip file. In a picture, choose with --face.")
+    if not is_media(source) and (face, calibration) != (None, None):
+        raise GazeError("--face and --calibration are for photos and videos, not a strip file.")

@@ -1,0 +1,121 @@
+"""The whole of `gaze redirect`."""
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from numpy.typing import ArrayLike
+
+from gazeprep.errors import GazeError, UnusableFrame
+from gazeprep.files import AnyPath, refuse_existing, refuse_input
+from gazeprep.media import Item, is_media, items_in, lens_for, save_photo
+from gazeprep.progress import progress_bar
+from gazeprep.readers.folder import Lens
+from gazeprep.strip_file import StripFile
+from gazeprep.video import Video, whole_length
+from gazeprep.video_copy import VideoCopy
+
+from ..model import Model
+from .aim import Aim
+from .editing import Tally, edited_photo, edited_shots
+from .reading import each_item, read_faces, read_shots, refuse_misplaced
+from .strip_files import redirect_strip_file
+
+ONLY_STRIPS = "A strip cannot turn a whole head, so a new head pose gives only the eye strip."
+
+
+@dataclass(frozen=True)
+class Redirected:
+    output: Path
+    files: int
+    faces: int
+    """Counted once for each photo, frame or strip."""
+    left_alone: dict[str, int]
+    """By reason."""
+    skipped: dict[str, str]
+    """A folder's files that got no copy, and why."""
+    only_strips: bool
+
+
+def redirect(
+    model: Model,
+    source: AnyPath,
+    output: AnyPath,
+    gaze: ArrayLike | None = None,
+    by: ArrayLike | None = None,
+    head: ArrayLike | None = None,
+    *,
+    face: int | None = None,
+    subjects: Sequence[str] | None = None,
+    calibration: AnyPath | None = None,
+    force: bool = False,
+    overwrite: bool = False,
+    progress: bool = True,
+) -> Redirected:
+    """Copy a photo, a video, a folder of them or a strip file, with another gaze.
+
+    Angles are as in `redirect_image`. With `head`, the result is strips as the network draws them.
+    """
+    source, output, aim = Path(source), Path(output), Aim.of(model.card, gaze, by, head, force)
+    refuse_misplaced(source, face, subjects, calibration)
+    if not is_media(source):
+        refuse_input(output, source)
+        file = StripFile(source)
+        refuse_existing(output, overwrite, suffix=".h5")
+        tally = redirect_strip_file(model, file, output, subjects, aim, progress)
+        return Redirected(output, 1, tally.redirected, dict(tally.left_alone), {}, aim.turns_head)
+
+    items, lens = items_in(source, output, overwrite), lens_for(calibration)
+    if aim.turns_head and any(item.is_video for item in items):
+        raise GazeError(
+            f"{ONLY_STRIPS} For a video, run `gaze preprocess folder` and redirect that file."
+        )
+
+    def work(item: Item) -> Iterator[Tally]:
+        if item.is_video:
+            yield _video(model, item, aim, face, lens, progress)
+        else:
+            yield _photo(model, item, aim, face, lens)
+
+    faces, left_alone, skipped = 0, Counter[str](), {}
+    with progress_bar(output.name, len(items), "file", progress and len(items) > 1) as bar:
+        for item, result in each_item(items, work, source.is_dir()):
+            if isinstance(result, UnusableFrame):
+                skipped[item.name] = str(result)
+            else:
+                faces += result.redirected
+                left_alone += result.left_alone
+            bar.update()
+    if not faces:
+        name, reason = next(iter(skipped.items()))
+        raise GazeError(f"No file in {source} can be used. The first, {name}, has: {reason}.")
+    written = len(items) - len(skipped)
+    return Redirected(output, written, faces, dict(left_alone), skipped, aim.turns_head)
+
+
+def _photo(model: Model, item: Item, aim: Aim, face: int | None, lens: Lens) -> Tally:
+    assert item.output
+    picture, tally = item.picture(), Tally()
+    image, _ = picture.pixels()
+    edited = edited_photo(model, image, read_faces(model, image, lens(picture), face), aim, tally)
+    save_photo(item.output, edited, None if aim.turns_head else item.path)
+    return tally
+
+
+def _video(
+    model: Model, item: Item, aim: Aim, face: int | None, lens: Lens, progress: bool
+) -> Tally:
+    assert item.output
+    tally = Tally()
+    with (
+        progress_bar(item.name, whole_length(item.entry), "frame", progress) as bar,
+        Video.opened(item.entry) as video,
+        VideoCopy.at(item.output, video) as copy,
+    ):
+        batches = read_shots(model, copy.shots(), lens, face, smooth=True)
+        for shot, pixels in edited_shots(model, batches, aim, tally):
+            copy.write(shot, pixels)
+            bar.update()
+        tally.require_some()
+    return tally

@@ -1,0 +1,71 @@
+"""`gaze redirect` on a strip file: another one, row for row, with labels to match."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+
+from gazeprep.progress import progress_bar
+from gazeprep.strip_file import StripFile
+from gazeprep.strip_format import Flag
+
+from ..experiments.generation import generated_file
+from ..model import Model
+from .aim import Aim
+from .change import changes
+from .editing import Tally
+
+_BATCH = 128
+
+
+def edited_strips(
+    model: Model,
+    strips: np.ndarray,
+    labels: np.ndarray,
+    flags: np.ndarray,
+    equalized: bool,
+    aim: Aim,
+    tally: Tally,
+) -> tuple[np.ndarray, np.ndarray]:
+    """New strips and their labels. One that is left alone keeps its own."""
+    own = np.hstack(model.estimate(strips, equalized))
+    if aim.turns_head:  # All are drawn anew, or equalized and plain strips would share a file.
+        tally.redirected += len(strips)
+        wanted = aim.wanted(labels)
+        asked = np.where(np.isnan(wanted), aim.wanted(own), wanted)
+        return model.variants(strips, asked[:, None], equalized, own)[:, 0], wanted
+    blinks = (Flag(bits) & Flag.BLINK for bits in flags.tolist())
+    chosen = np.array([tally.admits(o) for o in map(aim.obstacle, own, blinks)])
+    edited, own, gaze = strips.copy(), own[chosen], aim.wanted(own[chosen])[:, :2]
+    found = changes(model, strips[chosen], own, gaze, labels[chosen, 2:], equalized)
+    for row, change in zip(np.flatnonzero(chosen), found, strict=True):
+        change.paste(edited[row])
+    return edited, np.where(chosen[:, None], aim.wanted(labels), labels)
+
+
+def redirect_strip_file(
+    model: Model,
+    file: StripFile,
+    output: Path,
+    subjects: Sequence[str] | None,
+    aim: Aim,
+    progress: bool,
+) -> Tally:
+    model.card.require_camera_of(file)
+    counts, tally = {name: file.counts[name] for name in file.select(subjects)}, Tally()
+    with (
+        generated_file(output, model, file, counts, aim.turns_head) as written,
+        progress_bar(output.name, sum(counts.values()), "strip", progress) as bar,
+    ):
+        for subject, count in counts.items():
+            group, labels, flags = written[subject], file.labels(subject), file.flags(subject)
+            for start in range(0, count, _BATCH):
+                rows = slice(start, start + _BATCH)
+                strips = file.rows(subject, range(count)[rows])
+                group["pixels"][rows], labels[rows] = edited_strips(
+                    model, strips, labels[rows], flags[rows], file.equalized, aim, tally
+                )
+                bar.update(len(strips))
+            group.update(labels=labels, flags=flags, source_row=np.arange(count))
+        tally.require_some()
+    return tally

@@ -1,0 +1,65 @@
+"""Estimates as CSV or JSON, a row at a time. Column names carry their units."""
+
+import csv
+import json
+import math
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Any, TextIO
+
+import numpy as np
+
+from gazeprep.angles import to_angles
+from gazeprep.files import AnyPath, atomic, refuse_existing
+
+from .estimate import Estimate
+
+_ANGLES = ("gaze_pitch_deg", "gaze_yaw_deg", "head_pitch_deg", "head_yaw_deg")
+_NUMBERS = (
+    *_ANGLES,
+    *(f"camera_{name}" for name in _ANGLES),
+    *(f"camera_gaze_{axis}" for axis in "xyz"),
+    *(f"camera_eyes_{axis}_mm" for axis in "xyz"),
+)
+
+
+def as_row(estimate: Estimate) -> dict[str, Any]:
+    labels, view, numbers = estimate.labels, estimate.view, np.full(len(_NUMBERS), np.nan)
+    if labels is not None:
+        numbers[:4] = np.degrees(labels)
+        if view is not None:
+            directions = view.direction(labels.reshape(2, 2))
+            numbers[4:] = *np.degrees(to_angles(directions)).ravel(), *directions[0], *view.origin
+    known = (number if math.isfinite(number) else None for number in numbers.round(4).tolist())
+    columns = dict(zip(_NUMBERS, known, strict=True))
+    return estimate.place | columns | {"intrinsics": estimate.intrinsics, "remark": estimate.remark}
+
+
+def write_table(estimates: Iterable[Estimate], stream: TextIO, as_json: bool) -> int:
+    """Returns the number of rows."""
+    table, count = csv.writer(stream, lineterminator="\n"), 0
+    for count, row in enumerate(map(as_row, estimates), 1):
+        if as_json:
+            stream.write(("[\n" if count == 1 else ",\n") + json.dumps(row))
+        else:
+            table.writerows([*[row.keys()] * (count == 1), map(_as_text, row.values())])
+    if as_json:
+        stream.write("\n]\n" if count else "[]\n")
+    return count
+
+
+def save_table(estimates: Iterable[Estimate], output: AnyPath, overwrite: bool = False) -> int:
+    """As CSV or JSON, by the name."""
+    path = Path(output)
+    refuse_existing(path, overwrite, suffix=(".csv", ".json"))
+    with (
+        atomic(path) as temporary,
+        temporary.open("w", encoding="utf-8", errors="backslashreplace", newline="") as stream,
+    ):
+        return write_table(estimates, stream, path.suffix.lower() == ".json")
+
+
+def _as_text(value: object) -> object:
+    """A name that a spreadsheet would take for a formula gets an apostrophe."""
+    is_formula = isinstance(value, str) and value.lstrip().startswith(tuple("=+-@"))
+    return f"'{value}" if is_formula else value

@@ -1,0 +1,145 @@
+"""A copy of a video with some pixels changed. Its sound, timing, rotation and colours stay."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from fractions import Fraction
+from pathlib import Path
+
+import av
+import cv2
+import numpy as np
+from av.video.frame import PictureType
+from av.video.reformatter import ColorRange, Colorspace
+
+from .errors import GazeError
+from .files import atomic
+from .video import Shot, Video
+
+SUFFIXES = (".mp4", ".mov", ".m4v", ".mkv")
+_H264 = {"crf": "20", "preset": "veryfast"}
+_COLOUR_TAGS = ("colorspace", "color_range", "color_primaries", "color_trc")
+_MATRICES = {1: Colorspace.ITU709, 9: Colorspace.BT2020}
+"""By FFmpeg's number for a frame's colour space. The usual others are BT.601."""
+
+
+class VideoCopy:
+    """Take each frame from `shots`, and give it back to `write`, in order."""
+
+    def __init__(self, video: Video, container: av.container.OutputContainer, name: Path) -> None:
+        self._video, self._container = video, container
+        container.metadata.update(video.container.metadata)
+        self._stream = container.add_stream("libx264", video.rate, _H264)
+        self._copies = {}
+        for stream in (*video.container.streams.audio, *video.container.streams.subtitles):
+            try:
+                copy = self._copies[stream.index] = container.add_stream_from_template(stream)
+            except ValueError:
+                suffix = Path(video.file.name).suffix.lower()
+                raise GazeError(
+                    f"{name} cannot hold the {stream.type} of {video.file.name}. "
+                    f"End its name in {suffix if suffix in SUFFIXES else '.mkv'}."
+                ) from None
+            copy.metadata.update(stream.metadata)
+            copy.disposition = stream.disposition
+        self._waiting: list[av.Packet] = []
+        self._last_pts: int | None = None
+        self._lasts: dict[int, int] = {}
+
+    @classmethod
+    @contextmanager
+    def at(cls, path: Path, video: Video) -> Iterator["VideoCopy"]:
+        """The file appears only when it is whole."""
+        try:
+            with atomic(path) as temporary, av.open(temporary, "w") as container:
+                copy = cls(video, container, path)
+                yield copy
+                copy._encode(None)
+        except av.FFmpegError as error:
+            raise GazeError(f"{path} could not be written: {error.strerror}.") from None
+
+    def shots(self) -> Iterator[Shot]:
+        return self._video.shots(self._keep)
+
+    def write(self, shot: Shot, pixels: np.ndarray) -> None:
+        """Only what differs from `shot.pixels` goes through RGB, so the rest is not rounded."""
+        codec = self._stream.codec_context
+        if self._last_pts is None:
+            self._describe(shot.frame)
+        frame = _as_yuv(shot.frame, codec.pix_fmt, shot.frame)
+        if pixels is not shot.pixels:
+            _add_difference(frame, *(np.rot90(p, -shot.turns) for p in (shot.pixels, pixels)))
+        frame = frame.reformat(codec.width, codec.height)  # A call's size can change midway.
+        pts = round(shot.seconds / float(codec.time_base))
+        frame.pts = self._last_pts = pts if self._last_pts is None else max(pts, self._last_pts + 1)
+        frame.time_base, frame.pict_type = codec.time_base, PictureType.NONE
+        self._lasts[frame.pts] = shot.frame.duration
+        self._encode(frame)
+
+    def _describe(self, first: av.VideoFrame) -> None:
+        source, codec = self._video.stream, self._stream.codec_context
+        codec.width, codec.height = first.width, first.height
+        chroma = "444" if first.width % 2 or first.height % 2 else "420"
+        codec.pix_fmt = f"yuv{chroma}p" + "10le" * (first.format.components[0].bits > 8)
+        codec.time_base = self._stream.time_base = source.time_base
+        codec.thread_type = "FRAME"
+        tagged = _as_yuv(first, codec.pix_fmt, first)
+        for tag in _COLOUR_TAGS:
+            setattr(codec, tag, getattr(tagged, tag))
+        if ratio := source.sample_aspect_ratio:
+            codec.sample_aspect_ratio = Fraction(ratio.numerator, ratio.denominator)
+        if matrix := first.side_data.get("DISPLAYMATRIX"):
+            self._stream.set_display_matrix(np.frombuffer(bytes(matrix), np.int32).tolist())
+
+    def _keep(self, packet: av.Packet) -> None:
+        if packet.stream.index in self._copies and packet.size:
+            packet.stream = self._copies[packet.stream.index]
+            self._waiting.append(packet)
+
+    def _encode(self, frame: av.VideoFrame | None) -> None:
+        if self._last_pts is None:
+            raise GazeError(f"{self._video.file} has no frames.")
+        packets = self._stream.encode(frame)
+        for packet in packets:
+            packet.duration = self._lasts.pop(packet.pts or 0, 0)
+        # Nothing can be written before the first frame has described the stream.
+        self._container.mux([*self._waiting, *packets])
+        self._waiting.clear()
+
+
+def _as_yuv(frame: av.VideoFrame, layout: str | None, like: av.VideoFrame) -> av.VideoFrame:
+    """With the matrix and the range of `like`."""
+    if frame.format.name == layout:
+        return frame
+    is_full = like.color_range == ColorRange.JPEG and not like.format.is_rgb
+    return frame.reformat(
+        format=layout,
+        dst_colorspace=_MATRICES.get(like.colorspace, Colorspace.ITU601),
+        dst_color_range=ColorRange.JPEG if is_full else ColorRange.MPEG,
+        threads=1,
+    )
+
+
+def _planes(frame: av.VideoFrame) -> list[np.ndarray]:
+    dtype = "<u2" if frame.format.components[0].bits > 8 else "u1"
+    return [np.frombuffer(p, dtype).reshape(p.height, -1)[:, : p.width] for p in frame.planes]
+
+
+def _add_difference(frame: av.VideoFrame, before: np.ndarray, after: np.ndarray) -> None:
+    differs = cv2.absdiff(before, after).reshape(frame.height, -1)
+    left, top, width, height = cv2.boundingRect(differs)
+    if not width:
+        return
+    # On even pixels, which is where shared chroma starts, and past the reach of its filter.
+    right, bottom = ((left + width) // 6 + 3) * 2, ((top + height) // 2 + 3) * 2
+    left, top = max(0, left // 6 - 2) * 2, max(0, top // 2 - 2) * 2
+    parts = (np.ascontiguousarray(image[top:bottom, left:right]) for image in (before, after))
+    old, new = (
+        _planes(_as_yuv(av.VideoFrame.from_ndarray(part, "rgb24"), frame.format.name, frame))
+        for part in parts
+    )
+    frame.make_writable()  # The decoder still predicts from it.
+    most = 2 ** frame.format.components[0].bits - 1
+    for plane, was, now in zip(_planes(frame), old, new, strict=True):
+        step = frame.width // plane.shape[1]
+        region = plane[top // step :, left // step :][: now.shape[0], : now.shape[1]]
+        region[:] = (region + now.astype(np.int32) - was).clip(0, most)
