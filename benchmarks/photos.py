@@ -4,7 +4,7 @@ python -m benchmarks.photos SCRATCH MODEL JUDGE [--paper-size MODEL]
 """
 
 import argparse
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from pathlib import Path
 
@@ -12,15 +12,19 @@ import cv2
 import numpy as np
 
 import cudaghr
+from cudaghr.photos.aim import Aim
 from cudaghr.photos.change import mask
+from cudaghr.photos.editing import Tally, edited_shots
+from cudaghr.photos.reading import read_shots
 from gazeprep import Camera, Entry, GazeError, Strip, strip_from_image
 from gazeprep.angles import error_degrees
+from gazeprep.media import lens_for
 from gazeprep.normalization import View
 from gazeprep.synth.datasets import person_and_rng
 from gazeprep.synth.person import Person
 from gazeprep.synth.render import render
 from gazeprep.synth.scene import DAYLIGHT, DIM_ROOM, Scene
-from gazeprep.video import video_frames, write_video
+from gazeprep.video import Video, video_frames, write_video
 
 from .measuring import gaze, header, row
 
@@ -87,27 +91,31 @@ def frames_of(person: Person, scene: Scene, count: int, moving: bool) -> Iterato
         yield cv2.add(loop[index % len(loop)], grain, dtype=cv2.CV_8U)
 
 
-def flicker(clip: Path, eyes: np.ndarray) -> float:
-    frames = np.array([frame()[eyes] for frame in video_frames(Entry.at(clip))], float)
-    return np.abs(np.diff(frames, axis=0)).mean()
+def flicker(frames: Iterable[np.ndarray], eyes: np.ndarray) -> float:
+    return np.abs(np.diff(np.array([frame[eyes] for frame in frames], float), axis=0)).mean()
+
+
+def decoded(clip: Path) -> Iterator[np.ndarray]:
+    return (frame() for frame in video_frames(Entry.at(clip)))
 
 
 def steadiness(scratch: Path, model: cudaghr.Model) -> None:
-    """Against the input as it is, and after the same encoder, which smooths noise by itself."""
-    clip, ratios = scratch / "still.mp4", []
-    for person, scene, _ in sittings(3, 2):
+    """Before the encoder too, since that smooths noise by itself."""
+    clip, output, ratios = scratch / "still.mp4", scratch / "out.mp4", []
+    aim = Aim.of(model.card, [0, 0], None)
+    for person, scene, _ in sittings(5, 2):
         write_video(clip, frames_of(person, scene, 60, moving=False), SIZE)
         view = View.of(scene.pose)
         eyes = cv2.warpPerspective(mask(view.head), view.homography(CAMERA), SIZE) > 0.5
-        found = []
-        for aim in ({"gaze": [0, 0]}, {"by": [0, 0]}):
-            cudaghr.redirect(
-                model, clip, scratch / "out.mp4", **aim, overwrite=True, progress=False
-            )
-            found.append(flicker(scratch / "out.mp4", eyes))
-        ratios.append([found[0] / flicker(clip, eyes), found[0] / found[1]])
-    worst = np.max(ratios, 0)
-    print(f"Worst flicker: {worst[0]:.2f} of the input's, {worst[1]:.2f} of an unchanged copy's.\n")
+        with Video.opened(Entry.at(clip)) as video:
+            batches = read_shots(model, video.shots(), lens_for(None), None, smooth=True)
+            plain = flicker((f for _, f in edited_shots(model, batches, aim, Tally())), eyes)
+        cudaghr.redirect(model, clip, output, [0, 0], overwrite=True, progress=False)
+        ratios.append(
+            np.array([plain, flicker(decoded(output), eyes)]) / flicker(decoded(clip), eyes)
+        )
+    before, after = np.max(ratios, 0)
+    print(f"Worst flicker over the input's: {before:.2f} before encoding, {after:.2f} after.\n")
 
 
 def speed(scratch: Path, model: str, paper_size: str | None) -> None:

@@ -7,6 +7,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from importlib.util import find_spec
 
+import cv2
 import torch
 from torch import nn
 
@@ -64,6 +65,19 @@ class Hardware:
             fusing(self.compiles and not self.is_gpu),
         ):
             yield
+
+
+@contextmanager
+def single_threaded(networks_too: bool) -> Iterator[None]:
+    """While other threads have the cores. Idle helpers of small jobs would spin on them."""
+    images, networks = cv2.getNumThreads(), torch.get_num_threads()
+    cv2.setNumThreads(1)
+    torch.set_num_threads(1 if networks_too else networks)
+    try:
+        yield
+    finally:
+        cv2.setNumThreads(images)
+        torch.set_num_threads(networks)
 
 
 def is_large(network: nn.Module) -> bool:

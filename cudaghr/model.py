@@ -37,8 +37,8 @@ class Model:
 
     def __init__(self, bundle: Bundle, hardware: Hardware) -> None:
         keep_freed_memory()
-        self.card, self.hardware = bundle.card, hardware
-        self._chunk = _CPU_CHUNK if is_large(bundle) and not hardware.is_gpu else _WIDE_CHUNK
+        self.card, self.hardware, self.is_large = bundle.card, hardware, is_large(bundle)
+        self._chunk = _CPU_CHUNK if self.is_large and not hardware.is_gpu else _WIDE_CHUNK
         self._networks: dict[str, Any] = {
             name: frozen(network, hardware.device, hardware.dtype)
             for name, network in bundle.named_children()

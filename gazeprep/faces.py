@@ -6,7 +6,6 @@ from itertools import count
 from typing import TYPE_CHECKING, cast
 
 import numpy as np
-from scipy.optimize import linear_sum_assignment
 
 from . import landmarks as landmarkers
 from .blinks import is_blinking
@@ -15,7 +14,7 @@ from .errors import UnusableFrame
 from .head_pose import POSE_LANDMARKS, fit_pose
 from .normalization import View
 from .pipeline import quality
-from .smoothing import OneEuro
+from .smoothing import Steadier
 from .strip_format import Flag
 
 if TYPE_CHECKING:
@@ -24,7 +23,6 @@ if TYPE_CHECKING:
 
 SEARCH_EVERY = 6
 """Frames between searches for new faces, while the known ones are followed."""
-_CUTOFF_HZ, _HZ_PER_FACE_A_SECOND = 0.7, 60
 
 
 @dataclass(frozen=True, eq=False)
@@ -50,7 +48,8 @@ def find_faces(image: np.ndarray, camera: Camera, crop: VirtualCamera = STRIP) -
 class _Track:
     box: "Box"
     is_present: bool = True
-    steadied: OneEuro = field(default_factory=lambda: OneEuro(_CUTOFF_HZ, _HZ_PER_FACE_A_SECOND))
+    steadied: Steadier = field(default_factory=lambda: Steadier(cutoff=0.7, gain=60, slack=0.0015))
+    """Its unit is the side of the face's box."""
 
 
 class FaceTracker:
@@ -80,10 +79,16 @@ class FaceTracker:
 
     def _numbers(self, found: list[tuple["Box", np.ndarray]]) -> list[int]:
         """Those of the nearest earlier faces, and new ones for the rest."""
-        last = [track.box for track in self._tracks.values()]
-        apart = [[np.hypot(box.x - old.x, box.y - old.y) for old in last] for box, _ in found]
-        rows, columns = linear_sum_assignment(np.reshape(apart, (len(found), len(last))))
-        matched, new = dict(zip(rows.tolist(), columns.tolist(), strict=True)), count(len(last))
+        pairs = sorted(
+            (np.hypot(box.x - track.box.x, box.y - track.box.y), at, number)
+            for at, (box, _) in enumerate(found)
+            for number, track in self._tracks.items()
+        )
+        matched: dict[int, int] = {}
+        for _, at, number in pairs:
+            if at not in matched and number not in matched.values():
+                matched[at] = number
+        new = count(len(self._tracks))
         return [matched[at] if at in matched else next(new) for at in range(len(found))]
 
 

@@ -93,7 +93,7 @@ class Video:
         `others` gets the packets of the other streams.
         """
         self.stream.codec_context.options = {"err_detect": "explode"}
-        self.stream.codec_context.thread_count = 1
+        self.stream.codec_context.thread_type = "FRAME"
         converter, indices = VideoReformatter(), count()
         for packet in self.packets():
             if packet.stream is not self.stream:
@@ -138,6 +138,7 @@ def whole_length(file: Entry) -> int:
 
 def video_frames(file: Entry) -> Iterator[Callable[[], np.ndarray]]:
     with Video.opened(file) as video:
+        video.stream.codec_context.thread_count = 1  # Preprocessing has a process on each core.
         for shot in video.shots():
             yield lambda shot=shot: shot.pixels  # type: ignore[misc]
 

@@ -1,6 +1,8 @@
 """A copy of a video with some pixels changed. Its sound, timing, rotation and colours stay."""
 
+from collections import deque
 from collections.abc import Iterator
+from concurrent.futures import Executor, Future, ThreadPoolExecutor
 from contextlib import contextmanager
 from fractions import Fraction
 from pathlib import Path
@@ -11,12 +13,13 @@ import numpy as np
 from av.video.frame import PictureType
 from av.video.reformatter import ColorRange, Colorspace
 
-from .errors import GazeError
+from .errors import GazeError, UnusableFrame
 from .files import atomic
 from .video import Shot, Video
 
 SUFFIXES = (".mp4", ".mov", ".m4v", ".mkv")
 _H264 = {"crf": "20", "preset": "veryfast"}
+_QUEUED_FRAMES = 16
 _COLOUR_TAGS = ("colorspace", "color_range", "color_primaries", "color_trc")
 _MATRICES = {1: Colorspace.ITU709, 9: Colorspace.BT2020}
 """By FFmpeg's number for a frame's colour space. The usual others are BT.601."""
@@ -25,8 +28,11 @@ _MATRICES = {1: Colorspace.ITU709, 9: Colorspace.BT2020}
 class VideoCopy:
     """Take each frame from `shots`, and give it back to `write`, in order."""
 
-    def __init__(self, video: Video, container: av.container.OutputContainer, name: Path) -> None:
-        self._video, self._container = video, container
+    def __init__(
+        self, video: Video, container: av.container.OutputContainer, name: Path, thread: Executor
+    ) -> None:
+        self._video, self._container, self._thread = video, container, thread
+        self._queued: deque[Future[None]] = deque()
         container.metadata.update(video.container.metadata)
         self._stream = container.add_stream("libx264", video.rate, _H264)
         self._copies = {}
@@ -41,19 +47,23 @@ class VideoCopy:
                 ) from None
             copy.metadata.update(stream.metadata)
             copy.disposition = stream.disposition
-        self._waiting: list[av.Packet] = []
+        self._waiting: deque[av.Packet] = deque()
         self._last_pts: int | None = None
-        self._lasts: dict[int, int] = {}
+        self._durations: dict[int, int] = {}
 
     @classmethod
     @contextmanager
     def at(cls, path: Path, video: Video) -> Iterator["VideoCopy"]:
         """The file appears only when it is whole."""
         try:
-            with atomic(path) as temporary, av.open(temporary, "w") as container:
-                copy = cls(video, container, path)
+            with (
+                atomic(path) as temporary,
+                av.open(temporary, "w") as container,
+                ThreadPoolExecutor(1) as thread,
+            ):
+                copy = cls(video, container, path, thread)
                 yield copy
-                copy._encode(None)
+                copy._finish()
         except av.FFmpegError as error:
             raise GazeError(f"{path} could not be written: {error.strerror}.") from None
 
@@ -62,6 +72,18 @@ class VideoCopy:
 
     def write(self, shot: Shot, pixels: np.ndarray) -> None:
         """Only what differs from `shot.pixels` goes through RGB, so the rest is not rounded."""
+        self._queued.append(self._thread.submit(self._write, shot, pixels))
+        if len(self._queued) > _QUEUED_FRAMES:
+            self._queued.popleft().result()
+
+    def _finish(self) -> None:
+        if not self._queued:
+            raise UnusableFrame("corrupt video", f"{self._video.file} has no frames")
+        for write in self._queued:
+            write.result()
+        self._encode(None)
+
+    def _write(self, shot: Shot, pixels: np.ndarray) -> None:
         codec = self._stream.codec_context
         if self._last_pts is None:
             self._describe(shot.frame)
@@ -72,7 +94,7 @@ class VideoCopy:
         pts = round(shot.seconds / float(codec.time_base))
         frame.pts = self._last_pts = pts if self._last_pts is None else max(pts, self._last_pts + 1)
         frame.time_base, frame.pict_type = codec.time_base, PictureType.NONE
-        self._lasts[frame.pts] = shot.frame.duration
+        self._durations[frame.pts] = shot.frame.duration
         self._encode(frame)
 
     def _describe(self, first: av.VideoFrame) -> None:
@@ -96,14 +118,11 @@ class VideoCopy:
             self._waiting.append(packet)
 
     def _encode(self, frame: av.VideoFrame | None) -> None:
-        if self._last_pts is None:
-            raise GazeError(f"{self._video.file} has no frames.")
         packets = self._stream.encode(frame)
         for packet in packets:
-            packet.duration = self._lasts.pop(packet.pts or 0, 0)
+            packet.duration = self._durations.pop(packet.pts or 0, 0)
         # Nothing can be written before the first frame has described the stream.
-        self._container.mux([*self._waiting, *packets])
-        self._waiting.clear()
+        self._container.mux([self._waiting.popleft() for _ in range(len(self._waiting))] + packets)
 
 
 def _as_yuv(frame: av.VideoFrame, layout: str | None, like: av.VideoFrame) -> av.VideoFrame:

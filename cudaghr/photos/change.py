@@ -40,6 +40,10 @@ class Change:
     shading: np.ndarray
     """Grey levels to add."""
 
+    def toward(self, other: "Change", share: float) -> "Change":
+        pairs = (self.flow, other.flow), (self.shading, other.shading)
+        return Change(*(old + np.float32(share) * (new - old) for old, new in pairs))
+
     def paste(self, image: np.ndarray, to_image: np.ndarray | None = None) -> None:
         """In place. `to_image` is the homography from the strip, unless `image` is that strip."""
         places, shading, left, top = _GRID + self.flow, self.shading, 0, 0
@@ -117,6 +121,8 @@ def _between(
 def _optical_flow(start: np.ndarray, end: np.ndarray) -> np.ndarray:
     search = cv2.DISOpticalFlow.create(cv2.DISOPTICAL_FLOW_PRESET_MEDIUM)
     search.setFinestScale(0)
+    search.setPatchStride(5)
+    search.setGradientDescentIterations(12)
     search.setVariationalRefinementIterations(0)
     return search.calc(start, end, None)  # type: ignore[call-overload]
 

@@ -9,15 +9,16 @@ from numpy.typing import ArrayLike
 
 from gazeprep.camera import Camera
 from gazeprep.errors import UnusableFrame
-from gazeprep.smoothing import OneEuro
+from gazeprep.smoothing import Steadier, share_of_the_way
 from gazeprep.video import Shot
 
 from ..model import Model
 from .aim import Aim
-from .change import changes
+from .change import Change, changes
 from .reading import NO_FACE, Reading, read_faces
 
-_CUTOFF_HZ, _HZ_PER_RADIAN_A_SECOND = 0.7, 20
+_RESTING_HZ, _FRESH_AFTER = 0.1, np.radians(1)
+"""A face's change is renewed slowly while its angles rest, and wholly once they move this far."""
 
 
 @dataclass
@@ -46,6 +47,25 @@ class _Move:
     image: np.ndarray
     reading: Reading
     gaze: np.ndarray
+    seconds: float = 0
+
+
+class _Memory:
+    """One face of a video. Sensor noise shakes both its angles and what the network draws."""
+
+    def __init__(self) -> None:
+        self.steadied = Steadier(cutoff=0.7, gain=20, slack=np.radians(0.4))
+        self._last: tuple[Change, np.ndarray, float] | None = None
+
+    def renewed(self, change: Change, move: _Move) -> Change:
+        angles = np.r_[move.reading.labels, move.gaze]
+        if self._last:
+            last, last_angles, seconds = self._last
+            share = share_of_the_way(_RESTING_HZ, abs(move.seconds - seconds))
+            share += np.abs(angles - last_angles).max() / _FRESH_AFTER
+            change = last.toward(change, min(1, share))
+        self._last = change, angles, move.seconds
+        return change
 
 
 def redirect_image(
@@ -78,7 +98,11 @@ def edited_photo(
         strips = [reading.face.pixels for reading in chosen]
         return np.vstack(list(model.variants(strips, aim.wanted(own)[:, None], own=own)[:, 0]))
     copy = image.copy()
-    _make(model, [_Move(copy, reading, aim.wanted(reading.labels)[:2]) for reading in chosen])
+    _make(
+        model,
+        [_Move(copy, reading, aim.wanted(reading.labels)[:2]) for reading in chosen],
+        defaultdict(_Memory),
+    )
     return copy
 
 
@@ -86,7 +110,7 @@ def edited_shots(
     model: Model, batches: Iterable[list[tuple[Shot, list[Reading]]]], aim: Aim, tally: Tally
 ) -> Iterator[tuple[Shot, np.ndarray]]:
     """A fade shortens the turn. Blending two pictures would show two irises."""
-    steadied: dict[int, OneEuro] = defaultdict(lambda: OneEuro(_CUTOFF_HZ, _HZ_PER_RADIAN_A_SECOND))
+    memories: dict[int, _Memory] = defaultdict(_Memory)
     for batch in batches:
         moves, images = [], []
         for shot, readings in batch:
@@ -96,15 +120,17 @@ def edited_shots(
             for reading in readings:
                 face, own = reading.face, reading.labels
                 if not face.flags:  # What is read from shut eyes would linger in the filter.
-                    own = steadied[face.number](own, shot.seconds).astype(np.float32)
+                    own = memories[face.number].steadied(own, shot.seconds)
                 if tally.admits(aim.obstacle(own, face.flags)):
                     turn = aim.strength(own) * (aim.wanted(own) - own)
-                    moves.append(_Move(images[-1], Reading(face, own), (own + turn)[:2]))
-        _make(model, moves)
+                    moves.append(
+                        _Move(images[-1], Reading(face, own), (own + turn)[:2], shot.seconds)
+                    )
+        _make(model, moves, memories)
         yield from zip((shot for shot, _ in batch), images, strict=True)
 
 
-def _make(model: Model, moves: Sequence[_Move]) -> None:
+def _make(model: Model, moves: Sequence[_Move], memories: dict[int, _Memory]) -> None:
     if not moves:
         return
     faces = [move.reading.face for move in moves]
@@ -116,4 +142,6 @@ def _make(model: Model, moves: Sequence[_Move]) -> None:
         np.array([face.view.head for face in faces]),
     )
     for move, face, change in zip(moves, faces, found, strict=True):
-        change.paste(move.image, face.view.homography(face.camera))
+        memories[face.number].renewed(change, move).paste(
+            move.image, face.view.homography(face.camera)
+        )

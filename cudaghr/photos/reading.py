@@ -17,12 +17,13 @@ from gazeprep.readers.folder import Lens
 from gazeprep.video import Shot
 from gazeprep.workers import core_count, thread_workers
 
+from ..hardware import single_threaded
 from ..model import Model
 
 Result = TypeVar("Result")
 NO_FACE = "no face"
-_BATCH_PIXELS = 16 * 1280 * 720
-_MOST_SHOTS, _MOST_THREADS = 16, 8
+_BATCH_PIXELS = 8 * 1280 * 720
+_MOST_SHOTS, _MOST_THREADS = 8, 8
 
 
 @dataclass(frozen=True, eq=False)
@@ -74,7 +75,7 @@ def _read(model: Model, faces: Sequence[Face]) -> Iterator[Reading]:
 
 
 def each_item(
-    items: Sequence[Item], work: Callable[[Item], Iterable[Result]], is_folder: bool
+    model: Model, items: Sequence[Item], work: Callable[[Item], Iterable[Result]], is_folder: bool
 ) -> Iterator[tuple[Item, Result | UnusableFrame]]:
     """Photos on every core, then videos. In a folder, a file that fails does not stop the rest."""
 
@@ -87,12 +88,14 @@ def each_item(
             yield item, problem
 
     photos = [item for item in items if not item.is_video]
-    with thread_workers(min(core_count(), _MOST_THREADS, len(photos) // 4)) as threads:
+    helpers = min(core_count(), _MOST_THREADS, len(photos) // 4)
+    with single_threaded(helpers > 1 or not model.is_large), thread_workers(helpers) as threads:
         for some in threads.map(lambda item: list(results(item)), photos):
             yield from some
-    for item in items:
-        if item.is_video:
-            yield from results(item)
+    with single_threaded(not model.is_large):
+        for item in items:
+            if item.is_video:
+                yield from results(item)
 
 
 def refuse_misplaced(

@@ -80,7 +80,7 @@ def redirect(
 
     faces, left_alone, skipped = 0, Counter[str](), {}
     with progress_bar(output.name, len(items), "file", progress and len(items) > 1) as bar:
-        for item, result in each_item(items, work, source.is_dir()):
+        for item, result in each_item(model, items, work, source.is_dir()):
             if isinstance(result, UnusableFrame):
                 skipped[item.name] = str(result)
             else:

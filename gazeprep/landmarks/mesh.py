@@ -19,7 +19,7 @@ from .mesh_weights import model_folder
 VERTICES = 468
 CROP_MARGIN = 1.5
 OUTER_EYE_VERTICES = (33, 263)
-_TILED_SIDE = 1200
+_TILED_SIDE = 1600
 """Pixels. In a larger picture, a face with usable eyes can be too small for the detectors."""
 
 
