@@ -90,7 +90,7 @@ def evaluate(
 
 def sweep(
     model: OneModel,
-    file: Annotated[Path, typer.Argument(help="A strip file.")] = TARGET,
+    file: Annotated[Path, typer.Argument(help="A strip file, or a photo.")] = TARGET,
     out: Annotated[Path, output("The picture. The animation goes beside it.")] = Path("sweep.png"),
     subject: Annotated[
         str | None, typer.Option(help="Whose strip.", show_default="the last")

@@ -43,12 +43,12 @@ CudaGraphs = Annotated[
     bool, typer.Option("--cuda-graphs", help="Replay each step as one CUDA graph.")
 ]
 DryRun = Annotated[bool, typer.Option("--dry-run", help="Print the resolved settings and stop.")]
-TaskNet = Annotated[Path | None, typer.Option(help="Use this model's task network.")]
-Init = Annotated[Path | None, typer.Option(help="Start from this model.")]
+TaskNet = Annotated[str | None, typer.Option(help="Use this model's task network.")]
+Init = Annotated[str | None, typer.Option(help="Start from this model.")]
 Steps = Annotated[int | None, typer.Option(help="Stop after this step.")]
 TaskSteps = Annotated[int | None, typer.Option(help="The task network's steps.")]
 Judge = Annotated[
-    Path | None, typer.Option(help="An independent judge.", show_default="one beside the run")
+    str | None, typer.Option(help="An independent judge.", show_default="one beside the run")
 ]
 SOURCE, TARGET = Path("data/GazeCapture.h5"), Path("data/MPIIGaze.h5")
 

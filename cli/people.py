@@ -20,13 +20,13 @@ from .options import (
     report,
 )
 
-Faze = Annotated[Path, typer.Argument(help="A model from `gaze train --method faze`.")]
+Faze = Annotated[str, typer.Argument(help="A model from `gaze train --method faze`.")]
 StripFile = Annotated[Path, typer.Argument(help="A strip file.")]
 STARTS = Path("runs/few-shot")
 
 
 def few_shot(
-    model: Annotated[Path | None, typer.Argument(help="A FAZE model.")] = None,
+    model: Annotated[str | None, typer.Argument(help="A FAZE model.")] = None,
     source: Source = SOURCE,
     target: Annotated[Path, typer.Option(help="The labelled strip file to test on.")] = TARGET,
     out: Annotated[Path, output("The folder for the starts, the errors and the plot.")] = STARTS,

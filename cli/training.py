@@ -195,5 +195,6 @@ def demo(
         *(f"  {name:22}{row.gaze:6.1f}{row.head:6.1f}" for name, row in rows.items()),
         f"Picture: {result.picture}",
         f"Model: {result.model}",
+        f"Next: gaze redirect {result.model} PHOTO -o out.png --by 0,15",
     ]
     report(result, lines, as_json)

@@ -4,14 +4,17 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
+import cv2
 import numpy as np
-from PIL import Image
 
+from gazeprep.camera import STRIP
 from gazeprep.dataset import equalize
 from gazeprep.errors import GazeError
-from gazeprep.files import AnyPath, atomic
+from gazeprep.files import AnyPath
+from gazeprep.media import save_photo
+from gazeprep.pictures import Picture
 from gazeprep.pipeline.job import preprocess
-from gazeprep.splits import split
+from gazeprep.splits import source_split, split
 from gazeprep.strip_file import StripFile
 from gazeprep.synth.datasets import KINDS, TRUTH_FILE, synthesize
 
@@ -20,6 +23,8 @@ from .evaluation.measures import mean_errors
 from .experiments.sweeps import labelled, lines
 from .locations import SOURCE, TARGET
 from .model import Model, load
+from .photos.editing import redirect_image
+from .photos.reading import read_faces
 from .presets import Changes
 from .runs import train
 from .training.job import Options
@@ -27,7 +32,13 @@ from .training.job import Options
 SEEN = 11
 _MARKER = ".demo"
 _DEGREES = np.linspace(25, -25, 5)
-_ROWS = ["input", "gaze yaw", "gaze pitch", "head yaw", "head pitch"]
+_LOOKS = {
+    "--look-at-camera": (0, 0),
+    "--gaze 0,18": (0, 18),
+    "--gaze 0,-18": (0, -18),
+    "--gaze 12,0": (12, 0),
+}
+_ROWS = ["strip", "gaze yaw", "gaze pitch", "head yaw", "head pitch"]
 
 
 @dataclass(frozen=True)
@@ -86,19 +97,38 @@ def demo(
     model, judge = load(run.folder, device=device), load(judged.folder, device=device)
     source_file, target_file = StripFile(source), StripFile(target)
     errors = mean_errors(model, judge, source_file, target_file, unseen).tolist()
-    picture = root / "sweeps.png"
-    with atomic(picture) as temporary:
-        _picture(model, [target_file.read(name, 0)[0] for name in unseen[:2]]).save(temporary)
+    picture = root / "demo.png"
+    tested = source_split(source_file).test[0]
+    photo = (
+        root
+        / "raw"
+        / KINDS["gazecapture"].folder
+        / source_file.column("file_name", tested)[0].decode()
+    )
+    blocks = [
+        _whole_faces(model, Picture(photo.read_bytes()).pixels()[0]),
+        _sweeps(model, target_file.read(unseen[0], 0)[0]),
+    ]
+    save_photo(picture, np.vstack(blocks))
     return DemoResult(picture, run.folder, judged.folder, unseen, *(Errors(*row) for row in errors))
 
 
-def _picture(model: Model, strips: list[np.ndarray]) -> Image.Image:
-    """For each person: the strip that went in, and four sweeps."""
-    blocks, columns = [], [f"{degrees:+g}°" for degrees in _DEGREES]
-    for strip in strips:
-        first = np.full((1, len(_DEGREES), *strip.shape), 255, np.uint8)
-        first[0, len(_DEGREES) // 2] = equalize(strip)
-        blocks.append(
-            labelled(np.vstack([first, lines(model, strip, _DEGREES)]), "", _ROWS, columns)
-        )
-    return Image.fromarray(np.vstack(blocks))
+def _whole_faces(model: Model, photo: np.ndarray) -> np.ndarray:
+    """A photo, and what `gaze redirect` makes of it, cut to the face."""
+    eyes = read_faces(model, photo)[0].face.landmarks[36:48]
+    side = round(2 * np.ptp(eyes[:, 0]))
+    looks = [redirect_image(model, photo, np.radians(to), force=True) for to in _LOOKS.values()]
+    cut = (
+        cv2.getRectSubPix(image, (side, side), eyes.mean(0) + np.array([0, side / 8]))
+        for image in (photo, *looks)
+    )
+    faces = [cv2.resize(face, (STRIP.width,) * 2, interpolation=cv2.INTER_CUBIC) for face in cut]
+    return labelled(np.array([faces]), "", ["photo"], ["input", *_LOOKS])
+
+
+def _sweeps(model: Model, strip: np.ndarray) -> np.ndarray:
+    """The strip that went in, and four sweeps as the network draws them."""
+    first = np.full((1, len(_DEGREES), *strip.shape), 255, np.uint8)
+    first[0, len(_DEGREES) // 2] = equalize(strip)
+    columns = [f"{degrees:+g}°" for degrees in _DEGREES]
+    return labelled(np.vstack([first, lines(model, strip, _DEGREES)]), "", _ROWS, columns)

@@ -1,7 +1,5 @@
 """The whole of `gaze train-estimator`, which `gaze train` also uses for its task network."""
 
-import hashlib
-import json
 from dataclasses import replace
 from pathlib import Path
 
@@ -14,7 +12,7 @@ from .config import VGG16, EstimatorNetwork, EstimatorRecipe
 from .hardware import is_large
 from .locations import RUNS, SOURCE
 from .methods.estimator import EstimatorLesson
-from .model_file import Bundle, Card, Seen, digest
+from .model_file import Bundle, Card, Seen, digest, short_hash
 from .networks.pretrained import imagenet_start
 from .presets import Changes, changed, recipe_for
 from .training.job import Job, Options, Outcome
@@ -57,8 +55,7 @@ class EstimatorRun:
         if start:
             self.bundle.estimator = Bundle.read(start).estimator
             identity["init"] = digest(self.bundle.estimator)
-        key = hashlib.sha256(json.dumps(identity).encode()).hexdigest()[:10]
-        folder = RunFolder(Path(output or f"{prefix}-{key}"))
+        folder = RunFolder(Path(output or f"{prefix}-{short_hash(identity)}"))
         inputs = {"source": str(file.path)}
         self.job = Job(folder, identity, inputs, recipe.schedule.steps, is_large(self.bundle))
 

@@ -55,12 +55,18 @@ class Model:
         A calibrated model gives its person's gaze, and NaN for the head if it has no task network.
         """
         strips = _strips(pixels)
-        labels = np.full((len(strips), 4), np.nan, np.float32)
-        if self.card.estimator or not self.card.personal:
-            self._fill(labels, lambda images, _: self._read(images), strips, equalized)
-        if self.card.personal:
-            codes = torch.from_numpy(self.gaze_codes(strips, equalized)).to(self.hardware.device)
-            labels[:, :2] = angles_of(self._networks["personal"](codes)).cpu()
+        labels = np.empty((len(strips), 4), np.float32)
+
+        def read(images: Tensor, _: slice) -> Tensor:
+            if not self.card.personal:
+                return self._read(images)
+            codes = self._gaze_codes(images)
+            with torch.autocast(images.device.type, enabled=False):
+                gaze = angles_of(self._networks["personal"](codes))
+            head = self._read(images)[:, 2:] if self.card.estimator else gaze * torch.nan
+            return torch.cat([gaze, head], 1)
+
+        self._fill(labels, read, strips, equalized)
         return labels[:, :2], labels[:, 2:]
 
     def gaze_codes(self, pixels: ArrayLike, equalized: bool = False) -> np.ndarray:
@@ -69,8 +75,11 @@ class Model:
             raise GazeError(f"Only FAZE has a gaze code, and this model is {self.card.method}.")
         strips, network = _strips(pixels), self._networks["redirector"]
         codes = np.empty((len(strips), 3 * network.config.gaze_rows), np.float32)
-        self._fill(codes, lambda images, _: network.encode(images)[1].flatten(1), strips, equalized)
+        self._fill(codes, lambda images, _: self._gaze_codes(images), strips, equalized)
         return codes
+
+    def _gaze_codes(self, images: Tensor) -> Tensor:
+        return self._networks["redirector"].encode(images)[1].flatten(1)
 
     def _read(self, images: Tensor) -> Tensor:
         if not self.card.estimator:

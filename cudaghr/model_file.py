@@ -2,6 +2,7 @@
 
 import copy
 import hashlib
+import json
 import math
 from collections.abc import Mapping
 from pathlib import Path
@@ -91,6 +92,11 @@ def digest(network: nn.Module) -> str:
     for tensor in network.state_dict().values():
         weights.update(tensor.numpy().tobytes())
     return weights.hexdigest()[:16]
+
+
+def short_hash(facts: object) -> str:
+    """For the name of something that those facts decide."""
+    return hashlib.sha256(json.dumps(facts).encode()).hexdigest()[:10]
 
 
 class Bundle(nn.Module):

@@ -74,6 +74,32 @@ def train(
     return run.start(options or Options(), judge)
 
 
+def _first_bundle(
+    method: str, recipe: BaseRecipe, domains: Domains, task: Bundle | None, start: Bundle | None
+) -> Bundle:
+    """With `task`'s estimator and `start`'s other networks. It has seen whom they have."""
+    source, parents = domains.source.file, [parent.card for parent in (task, start) if parent]
+    for parent in parents:
+        parent.require_camera_of(source)
+        parent.require_camera_of(domains.target.file)
+    inherited = [entry for parent in parents for entry in parent.seen]
+    card = Card(
+        method=method,
+        estimator=task.card.estimator if task else None,
+        networks=recipe.networks.model_dump(mode="json"),
+        virtual_camera=source.crop,
+        pose_source=source.pose_source,
+        trained_range=np.percentile(domains.source.labels, _USUAL_PERCENTILES, 0).tolist(),
+        seen=tuple(dict.fromkeys([*inherited, *domains.seen])),
+        imported=any(parent.imported for parent in parents),
+    )
+    bundle = Bundle(card, recipe.seed)
+    for name, _ in list(bundle.named_children()):
+        if origin := task if name == "estimator" else start:
+            bundle.add_module(name, origin.get_submodule(name))
+    return bundle
+
+
 class Run:
     def __init__(
         self,
@@ -88,9 +114,8 @@ class Run:
     ) -> None:
         self._recipe = recipe = recipe.for_strips(len(domains.source))
         self._domains, self._task_run, source = domains, None, domains.source.file
-        networks = recipe.networks.model_dump(mode="json")
         start = None if init is None else Bundle.read(init)
-        if start and start.card.networks != networks:
+        if start and start.card.networks != recipe.networks.model_dump(mode="json"):
             raise GazeError(f"--init {init} has other networks. Use its --method and --preset.")
         given = start if task_net is None else Bundle.read(task_net)
         if given and not given.card.estimator:
@@ -100,25 +125,7 @@ class Run:
                 recipe.task, source, domains.split, folder.parent / "task-net"
             )
             given = self._task_run.bundle
-        parents = [parent.card for parent in (given, start) if parent]
-        for parent in parents:
-            parent.require_camera_of(source)
-            parent.require_camera_of(domains.target.file)
-        inherited = [entry for parent in parents for entry in parent.seen]
-        card = Card(
-            method=method,
-            estimator=given.card.estimator if given else None,
-            networks=networks,
-            virtual_camera=source.crop,
-            pose_source=source.pose_source,
-            trained_range=np.percentile(domains.source.labels, _USUAL_PERCENTILES, 0).tolist(),
-            seen=tuple(dict.fromkeys([*inherited, *domains.seen])),
-            imported=any(parent.imported for parent in parents),
-        )
-        self._bundle = Bundle(card, recipe.seed)
-        for name, _ in list(self._bundle.named_children()):
-            if origin := given if name == "estimator" else start:
-                self._bundle.add_module(name, origin.get_submodule(name))
+        self._bundle = _first_bundle(method, recipe, domains, given, start)
         identity = {
             "method": method,
             "recipe": recipe.model_dump(mode="json", exclude={"task", "judge", "downstream"}),

@@ -3,6 +3,7 @@
 import io
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from PIL import ExifTags, Image, ImageOps
@@ -16,7 +17,13 @@ from .pictures import Picture
 from .readers.calibration import Calibration
 from .readers.folder import UNSUPPORTED, Lens, walk
 
-_SAVING = {"quality": 95, "subsampling": 0, "lossless": True, "exact": True, "compress_level": 1}
+_SAVING: dict[str, Any] = {
+    "quality": 95,
+    "subsampling": 0,
+    "lossless": True,
+    "exact": True,
+    "compress_level": 1,
+}
 """Each format takes the options that it knows."""
 _WITH_ALPHA = (".png", ".webp", ".tif", ".tiff")
 
@@ -60,7 +67,7 @@ def items_in(source: Path, output: Path | None, overwrite: bool, option: str = "
     if not items:
         raise GazeError(f"{source} has no photos or videos.")
     for item in items:
-        if item.output:
+        if item.output and item.path.suffix.lower() not in UNSUPPORTED:
             refuse_input(item.output, source, item.path, option=option)
             kinds = video_copy.SUFFIXES if item.is_video else pictures.SUFFIXES
             refuse_existing(item.output, overwrite, option, kinds)
@@ -69,9 +76,8 @@ def items_in(source: Path, output: Path | None, overwrite: bool, option: str = "
 
 def _copy_name(name: str) -> str:
     """The old suffix stays in the name, so that a.avi and a.webm do not collide."""
-    return name + ".mkv" * (
-        Path(name).suffix.lower() not in pictures.SUFFIXES + video_copy.SUFFIXES
-    )
+    suffix = Path(name).suffix.lower()
+    return name + ".mkv" * (suffix in video.SUFFIXES and suffix not in video_copy.SUFFIXES)
 
 
 def lens_for(calibration: AnyPath | None) -> Lens:

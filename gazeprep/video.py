@@ -1,5 +1,6 @@
 """Video files as upright RGB frames."""
 
+from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -95,15 +96,21 @@ class Video:
         self.stream.codec_context.options = {"err_detect": "explode"}
         self.stream.codec_context.thread_type = "FRAME"
         converter, indices = VideoReformatter(), count()
+        # An AVI stores no times. Its packets' places are its frames' times, whatever their order.
+        places, is_avi = deque[int | None](), self.container.format.name == "avi"
         for packet in self.packets():
             if packet.stream is not self.stream:
                 others(packet)
                 continue
+            if is_avi:
+                places.append(packet.dts)
             with _as_damage(self.file):
                 frames = self.stream.decode(packet)
             for frame, index in zip(frames, indices, strict=False):
                 if frame.is_corrupt:
                     raise UnusableFrame("corrupt video", str(self.file))
+                if places:
+                    frame.pts = places.popleft()
                 seconds = float(index / self.rate) if frame.time is None else frame.time
                 yield Shot(index, seconds, frame, converter)
 

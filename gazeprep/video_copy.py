@@ -6,6 +6,7 @@ from concurrent.futures import Executor, Future, ThreadPoolExecutor
 from contextlib import contextmanager
 from fractions import Fraction
 from pathlib import Path
+from typing import Any
 
 import av
 import cv2
@@ -113,8 +114,8 @@ class VideoCopy:
             self._stream.set_display_matrix(np.frombuffer(bytes(matrix), np.int32).tolist())
 
     def _keep(self, packet: av.Packet) -> None:
-        if packet.stream.index in self._copies and packet.size:
-            packet.stream = self._copies[packet.stream.index]
+        if packet.stream_index in self._copies and packet.size:
+            packet.stream = self._copies[packet.stream_index]
             self._waiting.append(packet)
 
     def _encode(self, frame: av.VideoFrame | None) -> None:
@@ -140,7 +141,8 @@ def _as_yuv(frame: av.VideoFrame, layout: str | None, like: av.VideoFrame) -> av
 
 def _planes(frame: av.VideoFrame) -> list[np.ndarray]:
     dtype = "<u2" if frame.format.components[0].bits > 8 else "u1"
-    return [np.frombuffer(p, dtype).reshape(p.height, -1)[:, : p.width] for p in frame.planes]
+    planes: Any = frame.planes
+    return [np.frombuffer(p, dtype).reshape(p.height, -1)[:, : p.width] for p in planes]
 
 
 def _add_difference(frame: av.VideoFrame, before: np.ndarray, after: np.ndarray) -> None:

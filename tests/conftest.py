@@ -21,6 +21,14 @@ def unavailable(reason):
     (pytest.fail if os.environ.get("CI") else pytest.skip)(reason)
 
 
+def chromium():
+    """The browser, and flags that keep it off the network."""
+    flags = "headless disable-gpu disable-quic no-first-run disable-background-networking"
+    flags += " disable-component-update disable-sync" + " no-sandbox" * (os.geteuid() == 0)
+    path = shutil.which("chromium") or unavailable("needs chromium")
+    return [path, *(f"--{flag}" for flag in flags.split())]
+
+
 def assert_same_strips(first, second):
     with h5py.File(first) as a, h5py.File(second) as b:
         assert list(a) == list(b)

@@ -36,7 +36,7 @@ def test_generated_strips_show_their_labels_and_are_not_equalized_twice(
     read = cudaghr.load(judge).estimate(file.pixels(), equalized=True)[0]
     labels = file.labels()[:, :2]
     assert error_degrees(read, labels).mean() < error_degrees(read, labels[::-1]).mean() / 2
-    gaze(*line, "-o", trained[0], "--overwrite", fails="one of the inputs")
+    gaze(*line, "-o", trained[0], "--overwrite", fails="the input itself")
 
 
 def test_ablation_drops_one_loss_at_a_time_and_resumes(gaze, domains, tiny_run, tmp_path):

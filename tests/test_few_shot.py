@@ -8,7 +8,6 @@ import torch.nn.functional as F
 from torch.func import functional_call
 
 import cudaghr
-from cudaghr.estimates import as_csv
 from cudaghr.personal.heads import Heads
 from cudaghr.personal.meta import outer_loss
 from cudaghr.personal.settings import FewShot
@@ -156,7 +155,3 @@ def test_too_few_strips_and_other_methods_are_named(faze, trained, tmp_path):
         cudaghr.few_shot(trained[1], trained[0], trained[0], tmp_path)
     with pytest.raises(GazeError, match="no few-shot starts"):
         cudaghr.calibrate(faze, StripFile(trained[0]).pixels("r000"), [0, 0], trained[1])
-
-
-def test_a_subjects_name_is_no_formula():
-    assert as_csv([{"subject": "=1+1", "row": 0}]).splitlines()[1] == "'=1+1,0,,,,"

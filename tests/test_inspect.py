@@ -1,5 +1,4 @@
 import json
-import os
 import re
 import shutil
 import subprocess
@@ -7,7 +6,7 @@ import subprocess
 import h5py
 import numpy as np
 import pytest
-from conftest import unavailable
+from conftest import chromium
 
 from gazeprep import GazeError, inspect, preprocess
 from gazeprep.arrows import GAZE_COLOUR, with_arrows
@@ -66,7 +65,6 @@ def test_positive_angles_draw_arrows_up_and_left():
 
 
 def test_a_subjects_name_stays_text_in_a_browser(raw, tmp_path):
-    browser = shutil.which("chromium") or unavailable("needs chromium")
     names = ["<script>", "<img src=x onerror=document.title='ran'>"]
     for name in names:
         shutil.copytree(raw("folder") / "person1", tmp_path / "raw" / name)
@@ -76,9 +74,7 @@ def test_a_subjects_name_stays_text_in_a_browser(raw, tmp_path):
         tmp_path / "a.html",
     )
     inspect(strips, page)
-    flags = "headless disable-gpu disable-quic no-first-run disable-background-networking"
-    flags += " disable-component-update disable-sync dump-dom" + " no-sandbox" * (os.geteuid() == 0)
-    line = [browser, *(f"--{flag}" for flag in flags.split()), f"--user-data-dir={tmp_path / 'c'}"]
+    line = [*chromium(), "--dump-dom", f"--user-data-dir={tmp_path / 'c'}"]
     dom = subprocess.run([*line, page.as_uri()], capture_output=True, text=True, timeout=120).stdout
     assert "<td>&lt;script&gt;</td>" in dom and "<title>a.h5</title>" in dom
     assert "<script" not in dom and "<b>" not in dom

@@ -1,7 +1,5 @@
 """The whole of `gaze downstream` (Table 3): do generated strips help an estimator?"""
 
-import hashlib
-import json
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -21,7 +19,7 @@ from ..evaluation.measures import read_all
 from ..evaluation.tables import aligned
 from ..locations import RUNS, SOURCE, TARGET
 from ..model import Model, load
-from ..model_file import Bundle, digest
+from ..model_file import Bundle, digest, short_hash
 from ..networks.pretrained import imagenet_file
 from ..presets import Changes, changed, recipe_for
 from ..training.job import Options
@@ -145,17 +143,8 @@ class _Trainer:
 
     def generated(self, name: str, model: Model, source: StripFile, target: StripFile) -> StripFile:
         count, seed = self.study.per_subject, self.study.estimator.seed
-        facts = [
-            digest(Bundle.read(name)),
-            source.fingerprint(),
-            target.fingerprint(False),
-            count,
-            seed,
-        ]
-        path = (
-            self.folder
-            / f"generated-{hashlib.sha256(json.dumps(facts).encode()).hexdigest()[:10]}.h5"
-        )
+        inputs = [digest(Bundle.read(name)), source.fingerprint(), target.fingerprint(False)]
+        path = self.folder / f"generated-{short_hash([*inputs, count, seed])}.h5"
         if self.processes.writes and not path.exists():
             generate(
                 model, path, source.path, target.path, per_subject=count, seed=seed,

@@ -6,7 +6,9 @@ import numpy as np
 from PIL import Image, ImageDraw
 
 from gazeprep.errors import GazeError
-from gazeprep.files import AnyPath, atomic, refuse_existing
+from gazeprep.files import AnyPath, atomic, refuse_existing, refuse_input
+from gazeprep.media import is_media
+from gazeprep.pipeline.strips import strip_from_image
 from gazeprep.strip_file import StripFile
 
 from ..images import tiled
@@ -66,6 +68,20 @@ def lines(model: Model, strip: np.ndarray, degrees: np.ndarray) -> np.ndarray:
     return _drawn(model, strip, _asked(moving, 0).reshape(4, -1, 4), False)
 
 
+def _strip(model: Model, file: Path, subject: str | None, row: int) -> tuple[np.ndarray, bool]:
+    """A row of a strip file, or a photo's largest face. Also whether it is equalized."""
+    if is_media(file):
+        if subject or row:
+            raise GazeError("--subject and --row are for a strip file.")
+        return strip_from_image(file, crop=model.card.virtual_camera).pixels, False
+    strips = StripFile(file)
+    model.card.require_camera_of(strips)
+    (subject,) = strips.select(subject or strips.subjects[-1])
+    if not 0 <= row < strips.counts[subject]:
+        raise GazeError(f"--row {row} is not from 0 to {strips.counts[subject] - 1} for {subject}.")
+    return strips.read(subject, row)[0], strips.equalized
+
+
 def sweep(
     model: Model,
     file: AnyPath = TARGET,
@@ -77,18 +93,15 @@ def sweep(
 ) -> tuple[Path, Path]:
     """Write the grids as a PNG, and beside it a GIF in which gaze and head each go round."""
     still, moving = Path(output), Path(output).with_suffix(".gif")
+    refuse_input(still, file)
     refuse_existing(still, overwrite, suffix=".png")
     refuse_existing(moving, overwrite)
-    strips = StripFile(file)
-    model.card.require_camera_of(strips)
-    (subject,) = strips.select(subject or strips.subjects[-1])
-    if not 0 <= row < strips.counts[subject]:
-        raise GazeError(f"--row {row} is not from 0 to {strips.counts[subject] - 1} for {subject}.")
-    strip, turns = strips.read(subject, row)[0], np.linspace(0, 2 * np.pi, _FRAMES, endpoint=False)
+    strip, equalized = _strip(model, Path(file), subject, row)
+    turns = np.linspace(0, 2 * np.pi, _FRAMES, endpoint=False)
     with atomic(still) as temporary:
-        Image.fromarray(grids(model, strip, strips.equalized)).save(temporary)
+        Image.fromarray(grids(model, strip, equalized)).save(temporary)
     circle = _asked(REACH_DEGREES * np.c_[np.sin(turns), np.cos(turns)], np.nan)
-    frames = _drawn(model, strip, circle.swapaxes(0, 1), strips.equalized)
+    frames = _drawn(model, strip, circle.swapaxes(0, 1), equalized)
     first, *rest = (
         Image.fromarray(labelled(frame[None], "", [], ["gaze", "head"])[:, _MARGIN:])
         for frame in frames

@@ -20,8 +20,8 @@ from ..model import Model
 _MASK_HEIGHT, _MASK_LEAST_WIDTH = 11.5, 14.0
 _MASK_WIDTH_IN_EYES, _MASK_EDGE = 0.76, 0.28
 _EYEBALL_RADIUS, _EYEBALL_DEPTH = 12.0, 7.4
-_IRIS_BLUR, _IRIS_SEARCH = 2.3, np.float32([6.5, 3.2])
-_RIGID, _SOFT, _FLATNESS = 4.0, 7.4, np.float32([1, 1.6])
+_IRIS_BLUR, _IRIS_SEARCH = 2.3, np.array([6.5, 3.2])
+_RIGID, _SOFT, _FLATNESS = 4.0, 7.4, np.array([1, 1.6])
 _FLOW_BLUR, _SHADING_BLUR = 1.0, 0.7
 _IRIS_SHADING = 0.4
 """The share that an iris gets. Networks draw it black, so its colour would not survive all."""

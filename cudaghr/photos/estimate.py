@@ -28,6 +28,7 @@ from ..model import Model
 from ..training.strips import Strips
 from .reading import NO_FACE, Reading, each_item, read_faces, read_shots, refuse_misplaced
 
+Place = dict[str, str | float | None]
 _SHEET_COLUMNS, _SHEET_STRIPS = 4, 48
 
 
@@ -35,7 +36,7 @@ _SHEET_COLUMNS, _SHEET_STRIPS = 4, 48
 class Estimate:
     """One face or strip. A frame or a file that gives none has one with only its `remark`."""
 
-    place: dict[str, str | float | None]
+    place: Place
     """`file`, `frame`, `seconds` and `face`, or `subject` and `row`."""
     labels: np.ndarray | None = None
     """Gaze pitch, gaze yaw, head pitch and head yaw, in radians, as in a strip file."""
@@ -78,13 +79,11 @@ def estimate(
         yield result
 
 
-def _place(
-    item: Item, frame: int | None = None, seconds: float | None = None
-) -> dict[str, str | float | None]:
+def _place(item: Item, frame: int | None = None, seconds: float | None = None) -> Place:
     return {"file": item.name, "frame": frame, "seconds": seconds, "face": None}
 
 
-def _estimates(place: dict, readings: list[Reading]) -> Iterator[Estimate]:
+def _estimates(place: Place, readings: list[Reading]) -> Iterator[Estimate]:
     if not readings:
         yield Estimate(place, remark=NO_FACE)
     for reading in readings:
@@ -151,7 +150,7 @@ def _strips(
             flags = file.flags(subject).tolist()
             for row, labels in enumerate(read_all(model, Strips(file, [subject]))):
                 view = None if poses is None else View.of(Pose.from_vector(poses[row]), file.crop)
-                place = {"subject": subject, "row": row}
+                place: Place = {"subject": subject, "row": row}
                 yield Estimate(place, labels, view, intrinsics, Flag(flags[row]).words)
             bar.update(file.counts[subject])
 

@@ -70,8 +70,8 @@ def _chosen(faces: list[Face], number: int | None) -> list[Face]:
 
 
 def _read(model: Model, faces: Sequence[Face]) -> Iterator[Reading]:
-    labels = np.hstack(model.estimate([face.pixels for face in faces])) if faces else []
-    return map(Reading, faces, labels)
+    if faces:
+        yield from map(Reading, faces, np.hstack(model.estimate([face.pixels for face in faces])))
 
 
 def each_item(

@@ -9,6 +9,7 @@ import cv2
 import gradio as gr
 import numpy as np
 
+from gazeprep.camera import STRIP
 from gazeprep.dataset import equalize
 from gazeprep.errors import GazeError
 from gazeprep.media import Item, save_photo
@@ -82,7 +83,7 @@ class Desk:
         after, _ = edited_strips(model, strips, labels, np.zeros(1, int), equalized, aim, Tally())
         return strips[0], after[0]
 
-    def show(self, choice: Choice, *degrees: float) -> tuple[Any, Any]:
+    def show(self, choice: Choice, *degrees: float) -> list[np.ndarray]:
         """Before and after, for the picture and for the strip that the network draws."""
         gaze, head = np.radians(degrees).reshape(2, 2)
         if choice.photo:
@@ -90,8 +91,8 @@ class Desk:
         else:
             strips, _, equalized = self._strip(choice)
         drawn = self._model.redirect(strips, gaze, head, equalized)[0]
-        pictures = tuple(map(_fitted, self._edited(choice, gaze)))
-        return pictures, (_fitted(strips[0] if equalized else equalize(strips[0])), _fitted(drawn))
+        strip = strips[0] if equalized else equalize(strips[0])
+        return [_fitted(image) for image in (*self._edited(choice, gaze), strip, drawn)]
 
     def save(self, choice: Choice, *degrees: float) -> str:
         """At full size. Gradio copies it before the next call can replace it."""
@@ -105,8 +106,7 @@ class Desk:
 
 def _fitted(image: np.ndarray) -> np.ndarray:
     """To a size that is quick to send, and large enough to judge."""
-    scale = min(3, _SHOWN_SIDE / max(image.shape))
-    scale = 1 if 1 < scale < 3 else scale
+    scale = 3 if len(image) == STRIP.height else min(1, _SHOWN_SIDE / max(image.shape))
     method = cv2.INTER_AREA if scale < 1 else cv2.INTER_CUBIC
     return cv2.resize(image, None, fx=scale, fy=scale, interpolation=method)
 
@@ -130,10 +130,19 @@ def page(model: Model, strips: StripFile | None, folder: Path) -> gr.Blocks:
                 at_camera = gr.Button("Look at the camera")
             with gr.Column(scale=2):
                 remark = gr.Textbox(container=False, interactive=False, elem_id="remark")
-                pictures = [
-                    gr.ImageSlider(label=label, elem_id=name, format="png", interactive=False)
-                    for name, label in (("picture", "Before and after"), ("strip", "As drawn"))
-                ]
+                pictures = []
+                for pair in (("Before", "After"), ("The strip", "As the network draws it")):
+                    with gr.Row():
+                        pictures += [
+                            gr.Image(
+                                label=label,
+                                elem_id=label,
+                                format="png",
+                                buttons=["fullscreen"],
+                                interactive=False,
+                            )
+                            for label in pair
+                        ]
                 save = gr.Button("Save at full size")
                 download = gr.File(label="Download", interactive=False, elem_id="download")
         chosen: list[Any] = [photo, face, subject, row]
@@ -142,7 +151,7 @@ def page(model: Model, strips: StripFile | None, folder: Path) -> gr.Blocks:
             try:
                 return *desk.show(Choice(*values[:4]), *values[4:]), ONLY_STRIPS
             except GazeError as problem:
-                return None, None, str(problem)
+                return *[None] * len(pictures), str(problem)
 
         def reset(*values: Any) -> list[Any]:
             choice = Choice(*values)
@@ -169,6 +178,7 @@ def page(model: Model, strips: StripFile | None, folder: Path) -> gr.Blocks:
         choosing = [blocks.load, photo.change, face.input, subject.input, row.input]
         gr.on(choosing, reset, chosen, [face, *sliders], **private).then(**drawing)
         gr.on([slider.change for slider in sliders], **drawing)
+        gr.on([subject.input, row.input], lambda: None, None, photo, **private)
         at_camera.click(lambda: (0, 0), None, sliders[:2], **private)
         save.click(saved, chosen + sliders, download, **private)
     return blocks
