@@ -1,6 +1,7 @@
 """The whole of `gaze export`: a model as one ONNX graph, from plain strips to results."""
 
 import logging
+import os
 import warnings
 from dataclasses import dataclass
 from pathlib import Path
@@ -75,11 +76,11 @@ class _Graph(nn.Module):
 
 def export(model: AnyPath, output: AnyPath, overwrite: bool = False) -> Exported:
     """Write it in fp32. The file appears only if ONNX Runtime agrees with PyTorch."""
+    os.environ["ORT_DISABLE_TELEMETRY"] = "1"  # Else ONNX Runtime reports its use to its makers.
     output = Path(output)
     refuse_existing(output, overwrite, suffix=".onnx")
     bundle = Bundle.read(model)
-    if not bundle.card.estimator:
-        raise GazeError(f"{model} has no task network. Import it again with --task-net.")
+    bundle.card.require_estimator(str(model))
     inputs = _trial(2, bool(bundle.card.networks))
     batch = {0: torch.export.Dim("batch")}
     logging.getLogger("torch.onnx").setLevel(logging.ERROR)

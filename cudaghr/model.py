@@ -82,8 +82,7 @@ class Model:
         return self._networks["redirector"].encode(images)[1].flatten(1)
 
     def _read(self, images: Tensor) -> Tensor:
-        if not self.card.estimator:
-            raise GazeError("This model has no task network. Import it again with --task-net.")
+        self.card.require_estimator("This model")
         return self._networks["estimator"](images)
 
     def redirect(

@@ -82,6 +82,10 @@ class Card(Config):
                 "pass --mixed-poses."
             )
 
+    def require_estimator(self, name: str) -> None:
+        if not self.estimator:
+            raise GazeError(f"{name} has no task network. Import it again with --task-net.")
+
     def require_redirector(self, name: str) -> None:
         if not self.networks:
             raise GazeError(f"{name} only estimates. `gaze train` makes a model that redirects.")

@@ -11,6 +11,7 @@ from pathlib import Path
 import av
 import cv2
 import numpy as np
+from av.stream import Disposition
 from av.video.reformatter import VideoReformatter
 
 from . import archives
@@ -50,9 +51,13 @@ class Video:
     """An open file, to be read once from its start."""
 
     def __init__(self, file: Entry, container: av.container.InputContainer) -> None:
-        if not container.streams.video:
+        # A cover picture is a stream too.
+        moving = [
+            s for s in container.streams.video if not s.disposition & Disposition.attached_pic
+        ]
+        if not moving:
             raise UnusableFrame("corrupt video", f"{file} has no pictures")
-        self.file, self.container, self.stream = file, container, container.streams.video[0]
+        self.file, self.container, self.stream = file, container, moving[0]
         if self.stream.codec_context is None:
             raise UnusableFrame("corrupt video", f"{file} has a codec that FFmpeg cannot decode")
         if self.stream.codec_context.width * self.stream.codec_context.height > MAX_PIXELS:
@@ -62,6 +67,8 @@ class Video:
     @classmethod
     @contextmanager
     def opened(cls, file: Entry) -> Iterator["Video"]:
+        if not file.size:
+            raise UnusableFrame("corrupt video", f"{file} is cut short, to nothing")
         with file.open() as stream:
             with _as_damage(file):
                 container = av.open(stream, "r", options=_CONTAINERS)

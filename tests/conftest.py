@@ -14,6 +14,7 @@ from gazeprep.synth.datasets import render_strips, synthesize
 from gazeprep.synth.scene import DAYLIGHT, DIM_ROOM
 
 ROOT = Path(__file__).parents[1]
+os.environ["ORT_DISABLE_TELEMETRY"] = "1"
 
 
 def unavailable(reason):

@@ -5,6 +5,7 @@ from dataclasses import replace
 import cv2
 import numpy as np
 
+from cudaghr.config import EstimatorNetwork
 from cudaghr.model_file import Card
 from gazeprep import Camera, equalize
 from gazeprep.normalization import View, aim, posed
@@ -44,7 +45,7 @@ class Oracle:
     """Like a network, it draws soft, equalized strips of somebody else."""
 
     is_large = False
-    card = Card(method="cudaghr", estimator=None, networks={"oracle": True})
+    card = Card(method="cudaghr", estimator=EstimatorNetwork(), networks={"oracle": True})
 
     def __init__(self, own=OWN):
         self.own = np.array(own, np.float32)

@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import os
 import threading
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
@@ -13,7 +14,7 @@ from conftest import ROOT
 
 import cudaghr
 from cudaghr.exporting import equalized
-from gazeprep import StripFile, equalize
+from gazeprep import GazeError, StripFile, equalize
 
 
 def test_the_graphs_equalization_is_opencvs(domains):
@@ -48,6 +49,13 @@ def test_onnx_runtime_agrees_at_any_batch_size(trained, judge, tmp_path, method)
         assert np.allclose([own_gaze, own_head], model.estimate(pixels), atol=1e-4)
         if asked:
             assert np.abs(drawn[0].astype(int) - model.redirect(pixels, gaze)).max() <= 1
+
+
+def test_exporting_turns_the_runtimes_telemetry_off_first(monkeypatch):
+    monkeypatch.setenv("ORT_DISABLE_TELEMETRY", "0")
+    with pytest.raises(GazeError, match=r"end in \.onnx"):
+        cudaghr.export("model", "model.pt")
+    assert os.environ["ORT_DISABLE_TELEMETRY"] == "1"
 
 
 @pytest.fixture

@@ -152,7 +152,7 @@ def test_a_face_keeps_its_number_when_another_comes_and_goes():
 
 
 @pytest.mark.parametrize("suffix", [".mp4", ".mov", ".mkv", ".avi"])
-@pytest.mark.parametrize("kept", [0.3, 0.7])
+@pytest.mark.parametrize("kept", [0, 0.3, 0.7])
 def test_a_truncated_video_is_refused_and_nothing_is_replaced(tmp_path, suffix, kept):
     rng = np.random.default_rng(0)
     source = record(

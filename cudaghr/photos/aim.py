@@ -36,6 +36,7 @@ class Aim:
         force: bool = False,
     ) -> "Aim":
         card.require_redirector("The model")
+        card.require_estimator("The model")
         if gaze is not None and by is not None:
             raise GazeError("Give only one of --gaze, --by and --look-at-camera.")
         if gaze is None and by is None and head is None:

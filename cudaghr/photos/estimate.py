@@ -73,7 +73,7 @@ def estimate(
             return _video(model, item, face, lens, progress)
         return _photo(model, item, face, lens)
 
-    for item, result in each_item(model, items, work, source.is_dir()):
+    for item, result in each_item(model, items, work, source, progress):
         if isinstance(result, UnusableFrame):
             result = Estimate(_place(item), remark=str(result))
         yield result

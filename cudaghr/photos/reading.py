@@ -13,6 +13,7 @@ from gazeprep.errors import GazeError, UnusableFrame
 from gazeprep.faces import Face, FaceTracker, find_faces
 from gazeprep.files import AnyPath
 from gazeprep.media import Item, camera_of, is_media
+from gazeprep.progress import progress_bar
 from gazeprep.readers.folder import Lens
 from gazeprep.video import Shot
 from gazeprep.workers import core_count, thread_workers
@@ -75,7 +76,11 @@ def _read(model: Model, faces: Sequence[Face]) -> Iterator[Reading]:
 
 
 def each_item(
-    model: Model, items: Sequence[Item], work: Callable[[Item], Iterable[Result]], is_folder: bool
+    model: Model,
+    items: Sequence[Item],
+    work: Callable[[Item], Iterable[Result]],
+    source: Path,
+    progress: bool,
 ) -> Iterator[tuple[Item, Result | UnusableFrame]]:
     """Photos on every core, then videos. In a folder, a file that fails does not stop the rest."""
 
@@ -83,15 +88,20 @@ def each_item(
         try:
             yield from ((item, result) for result in work(item))
         except UnusableFrame as problem:
-            if not is_folder:
+            if not source.is_dir():
                 raise GazeError(f"{item.path} cannot be used: {problem}.") from None
             yield item, problem
 
     photos = [item for item in items if not item.is_video]
     helpers = min(core_count(), _MOST_THREADS, len(photos) // 4)
-    with single_threaded(helpers > 1 or not model.is_large), thread_workers(helpers) as threads:
+    with (
+        single_threaded(helpers > 1 or not model.is_large),
+        thread_workers(helpers) as threads,
+        progress_bar(source.name, len(photos), "photo", progress and len(photos) > 1) as bar,
+    ):
         for some in threads.map(lambda item: list(results(item)), photos):
             yield from some
+            bar.update()
     with single_threaded(not model.is_large):
         for item in items:
             if item.is_video:

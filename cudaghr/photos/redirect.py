@@ -79,14 +79,12 @@ def redirect(
             yield _photo(model, item, aim, face, lens)
 
     faces, left_alone, skipped = 0, Counter[str](), {}
-    with progress_bar(output.name, len(items), "file", progress and len(items) > 1) as bar:
-        for item, result in each_item(model, items, work, source.is_dir()):
-            if isinstance(result, UnusableFrame):
-                skipped[item.name] = str(result)
-            else:
-                faces += result.redirected
-                left_alone += result.left_alone
-            bar.update()
+    for item, result in each_item(model, items, work, source, progress):
+        if isinstance(result, UnusableFrame):
+            skipped[item.name] = str(result)
+        else:
+            faces += result.redirected
+            left_alone += result.left_alone
     if not faces:
         name, reason = next(iter(skipped.items()))
         raise GazeError(f"No file in {source} can be used. The first, {name}, has: {reason}.")

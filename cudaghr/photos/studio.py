@@ -31,6 +31,7 @@ def studio(
 ) -> None:
     """Serve until interrupted. `announce` gets the address. Uploads are deleted at the end."""
     model.card.require_redirector("The model")
+    model.card.require_estimator("The model")
     strips = StripFile(file or TARGET) if file or TARGET.exists() else None
     if strips:
         model.card.require_camera_of(strips)
