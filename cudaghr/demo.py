@@ -98,19 +98,17 @@ def demo(
     source_file, target_file = StripFile(source), StripFile(target)
     errors = mean_errors(model, judge, source_file, target_file, unseen).tolist()
     picture = root / "demo.png"
-    tested = source_split(source_file).test[0]
-    photo = (
-        root
-        / "raw"
-        / KINDS["gazecapture"].folder
-        / source_file.column("file_name", tested)[0].decode()
-    )
-    blocks = [
-        _whole_faces(model, Picture(photo.read_bytes()).pixels()[0]),
-        _sweeps(model, target_file.read(unseen[0], 0)[0]),
-    ]
-    save_photo(picture, np.vstack(blocks))
+    photo = root / "raw" / KINDS["gazecapture"].folder / _level_frame(source_file)
+    faces = _whole_faces(model, Picture(photo.read_bytes()).pixels()[0])
+    save_photo(picture, np.vstack([faces, _sweeps(model, target_file.read(unseen[0], 0)[0])]))
     return DemoResult(picture, run.folder, judged.folder, unseen, *(Errors(*row) for row in errors))
+
+
+def _level_frame(file: StripFile) -> str:
+    """The test subjects' frame with the least pitch, in which the lids hide least of the irises."""
+    subjects = source_split(file).test
+    pitches = np.abs(file.labels(subjects)[:, ::2]).sum(1)
+    return file.column("file_name", subjects)[pitches.argmin()].decode()
 
 
 def _whole_faces(model: Model, photo: np.ndarray) -> np.ndarray:

@@ -215,6 +215,7 @@ def _plot(curves: Curves, path: Path) -> None:
         axes.errorbar(
             curves.shots, curves.errors[way], curves.deviations[way], label=way, capsize=3
         )
+    axes.margins(y=0.3)
     axes.set(
         xlabel="calibration strips, k", ylabel="gaze error (degrees)", xticks=curves.shots, ylim=0
     )
