@@ -34,7 +34,7 @@ def downloads(tmp_path_factory):
     return folder
 
 
-@pytest.mark.parametrize("page", filter(examples, PAGES), ids=lambda page: page.name)
+@pytest.mark.parametrize("page", [*filter(examples, PAGES)], ids=lambda page: page.name)
 def test_a_pages_examples_run(page, raw, downloads, trained, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     if page.name != "README.md":
