@@ -26,7 +26,7 @@ def angle_between(a: Tensor, b: Tensor) -> Tensor:
 
 def angles_of(vectors: Tensor) -> Tensor:
     x, y, z = vectors.unbind(-1)
-    return torch.stack([y.atan2(x.hypot(z)), x.atan2(z)], -1)
+    return torch.stack([y.atan2((x * x + z * z).sqrt()), x.atan2(z)], -1)
 
 
 def label_errors(first: Tensor, second: Tensor) -> Tensor:

@@ -2,8 +2,9 @@
 
 import os
 import shutil
+import threading
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass
 from importlib.util import find_spec
 
@@ -18,6 +19,8 @@ from .fusion import fusing
 DTYPES = {"fp32": torch.float32, "bf16": torch.bfloat16, "fp16": torch.float16}
 _LARGE_NETWORK = 2_000_000
 """Parameters. Below this, casting costs what half precision saves."""
+_cudnn_settings = threading.RLock()
+"""They are global, so threads take turns with them."""
 
 
 @dataclass(frozen=True)
@@ -61,6 +64,7 @@ class Hardware:
         """`repeats` says that the same shapes come often enough to repay cuDNN's search."""
         # Left alone, cuDNN would round fp32 to TF32's 10 bits.
         with (
+            _cudnn_settings if self.is_gpu else nullcontext(),
             torch.backends.cudnn.flags(enabled=True, benchmark=repeats, allow_tf32=False),
             fusing(self.compiles and not self.is_gpu),
         ):

@@ -1,5 +1,6 @@
 """Using a trained model."""
 
+import time
 from collections.abc import Callable
 from functools import partial
 from typing import Any
@@ -13,7 +14,7 @@ from gazeprep.camera import STRIP
 from gazeprep.dataset import equalize
 from gazeprep.errors import GazeError
 from gazeprep.files import AnyPath
-from gazeprep.machine import keep_freed_memory
+from gazeprep.machine import keep_freed_memory, return_freed_memory
 
 from .geometry import angles_of
 from .hardware import Hardware, is_large
@@ -23,8 +24,9 @@ from .networks.layers import frozen
 
 _SHAPE = (STRIP.height, STRIP.width, 3)
 _MAX_ANGLE = np.pi / 2
-_CPU_CHUNK, _WIDE_CHUNK = 16, 128
-"""Strips at a time. A large network on a CPU is fastest while its features stay in the cache."""
+_LARGE_CHUNK, _SMALL_CHUNK, _GPU_CHUNK = 16, 32, 128
+"""Strips at a time. A network on a CPU is fastest while its features stay in the cache."""
+_TIDY_SECONDS = 10
 
 
 def load(path: AnyPath, precision: str | None = None, device: str | None = None) -> "Model":
@@ -38,7 +40,8 @@ class Model:
     def __init__(self, bundle: Bundle, hardware: Hardware) -> None:
         keep_freed_memory()
         self.card, self.hardware, self.is_large = bundle.card, hardware, is_large(bundle)
-        self._chunk = _CPU_CHUNK if self.is_large and not hardware.is_gpu else _WIDE_CHUNK
+        cpu_chunk = _LARGE_CHUNK if self.is_large else _SMALL_CHUNK
+        self._chunk, self._tidied = _GPU_CHUNK if hardware.is_gpu else cpu_chunk, time.monotonic()
         self._networks: dict[str, Any] = {
             name: frozen(network, hardware.device, hardware.dtype)
             for name, network in bundle.named_children()
@@ -148,6 +151,9 @@ class Model:
                 )
                 images = to_images(torch.from_numpy(chunk).to(hardware.device), 1)
                 results[rows] = work(images, rows).cpu().numpy()
+                if time.monotonic() > self._tidied + _TIDY_SECONDS:
+                    return_freed_memory()
+                    self._tidied = time.monotonic()
 
 
 def _strips(pixels: ArrayLike) -> np.ndarray:

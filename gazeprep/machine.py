@@ -17,6 +17,12 @@ def keep_freed_memory() -> None:
         libc.mallopt(_M_TRIM_THRESHOLD, -1)
 
 
+def return_freed_memory() -> None:
+    """Aligned blocks leave holes that glibc cannot reuse, which add up over a long job."""
+    if platform.libc_ver()[0] == "glibc":
+        ctypes.CDLL(None).malloc_trim(0)
+
+
 @cache
 def use_huge_pages() -> None:
     """For the next part of the heap, which stays untouched until it is needed.

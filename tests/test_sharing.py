@@ -14,6 +14,7 @@ from conftest import ROOT
 
 import cudaghr
 from cudaghr.exporting import equalized
+from cudaghr.model_file import Bundle
 from gazeprep import GazeError, StripFile, equalize
 
 
@@ -24,17 +25,24 @@ def test_the_graphs_equalization_is_opencvs(domains):
     assert np.array_equal(equalized(torch.from_numpy(strips)), [equalize(s) for s in strips])
 
 
-@pytest.mark.parametrize("method", ["cudaghr", "faze", "sted", "judge"])
+@pytest.mark.parametrize("method", ["cudaghr", "sted", "judge", "calibrated"])
 def test_onnx_runtime_agrees_at_any_batch_size(trained, judge, tmp_path, method):
     strips, run = trained
-    if method in ("faze", "sted"):
+    if method in ("sted", "calibrated"):
         short = {
             "preset": "tiny",
             "steps": 3,
             "task_net": run,
             "task_steps": {"sted": 1}.get(method),
         }
-        run = cudaghr.train(strips, None, tmp_path / "run", method=method, **short).folder
+        run = cudaghr.train(
+            strips, None, tmp_path / "run", method=method.replace("calibrated", "faze"), **short
+        ).folder
+    if method == "calibrated":
+        bundle = Bundle.read(run)
+        personal = Bundle(bundle.card.model_copy(update={"personal": True}))
+        personal.load_state_dict(bundle.state_dict(), strict=False)
+        personal.save(run := tmp_path / "me.safetensors")
     run = judge if method == "judge" else run
     cudaghr.export(run, tmp_path / "m.onnx")
     assert str(ROOT).encode() not in (tmp_path / "m.onnx").read_bytes()

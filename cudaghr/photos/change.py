@@ -84,8 +84,12 @@ def changes(
 
 def mask(head: np.ndarray, crop: VirtualCamera = STRIP) -> np.ndarray:
     """An ellipse around each eye: 1 within, and down to 0 with no step or kink."""
-    mm, depth = crop.focal / crop.distance, np.zeros_like(_INSIDE)
-    for first, second in eye_corners(head, crop).reshape(2, 2, 2):
+    return _mask(eye_corners(head, crop).reshape(2, 2, 2), crop.focal / crop.distance)
+
+
+def _mask(corners: np.ndarray, mm: float) -> np.ndarray:
+    depth = np.zeros_like(_INSIDE)
+    for first, second in corners:
         width = max(_MASK_WIDTH_IN_EYES * (second - first)[0], _MASK_LEAST_WIDTH * mm)
         radii = np.array([width, _MASK_HEIGHT * mm])
         depth = np.maximum(depth, 1 - _distances((first + second) / 2 - [0, mm], radii))
@@ -97,12 +101,13 @@ def _between(
 ) -> Change:
     if np.array_equal(*gazes):
         return Change(np.zeros_like(_GRID), np.zeros_like(_INSIDE))
-    mm, soft_mask = crop.focal / crop.distance, mask(head, crop)
+    mm, corners = crop.focal / crop.distance, eye_corners(head, crop).reshape(2, 2, 2)
+    soft_mask = _mask(corners, mm)
     real, old, new = (cv2.cvtColor(image, cv2.COLOR_RGB2GRAY) for image in (strip, *drawn))
-    eyes = eye_corners(head, crop).reshape(2, 2, 2).mean(1) - [0, mm / 2]
+    eyes = corners.mean(1) - [0, mm / 2]
     looks = mm * (_EYEBALL_RADIUS * to_direction(gazes) - _EYEBALL_DEPTH * to_direction(head))
     near_old, near_new = (_nearness(eyes + look[:2], mm) for look in looks)
-    shift = (_irises(new, near_new, mm) - _irises(old, near_old, mm)).mean(0)
+    shift = (_irises(new, near_new, mm) - _irises(old, near_old, mm)).mean(0, dtype=np.float32)
 
     radii, irises = _SOFT * mm / _FLATNESS, _irises(real, near_old, mm) + shift
     apart = np.minimum(*(_distances(iris, radii) for iris in irises))

@@ -35,6 +35,10 @@ class Tally:
             self.redirected += 1
         return not obstacle
 
+    def add(self, other: "Tally") -> None:
+        self.redirected += other.redirected
+        self.left_alone += other.left_alone
+
     def require_some(self) -> None:
         if not self.redirected:
             reasons = ", ".join(self.left_alone) or NO_FACE

@@ -1,6 +1,5 @@
 """The whole of `gaze redirect`."""
 
-from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -78,18 +77,19 @@ def redirect(
         else:
             yield _photo(model, item, aim, face, lens)
 
-    faces, left_alone, skipped = 0, Counter[str](), {}
+    tally, skipped = Tally(), {}
     for item, result in each_item(model, items, work, source, progress):
         if isinstance(result, UnusableFrame):
             skipped[item.name] = str(result)
         else:
-            faces += result.redirected
-            left_alone += result.left_alone
-    if not faces:
+            tally.add(result)
+    if not tally.redirected:
         name, reason = next(iter(skipped.items()))
         raise GazeError(f"No file in {source} can be used. The first, {name}, has: {reason}.")
     written = len(items) - len(skipped)
-    return Redirected(output, written, faces, dict(left_alone), skipped, aim.turns_head)
+    return Redirected(
+        output, written, tally.redirected, dict(tally.left_alone), skipped, aim.turns_head
+    )
 
 
 def _photo(model: Model, item: Item, aim: Aim, face: int | None, lens: Lens) -> Tally:

@@ -1,6 +1,7 @@
 """`gaze redirect` on a strip file: another one, row for row, with labels to match."""
 
 from collections.abc import Sequence
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -8,14 +9,16 @@ import numpy as np
 from gazeprep.progress import progress_bar
 from gazeprep.strip_file import StripFile
 from gazeprep.strip_format import Flag
+from gazeprep.workers import core_count, thread_workers
 
 from ..experiments.generation import generated_file
+from ..hardware import single_threaded
 from ..model import Model
 from .aim import Aim
 from .change import changes
 from .editing import Tally
 
-_BATCH = 128
+_BATCH, _MOST_THREADS = 32, 8
 
 
 def edited_strips(
@@ -53,19 +56,41 @@ def redirect_strip_file(
 ) -> Tally:
     model.card.require_camera_of(file)
     counts, tally = {name: file.counts[name] for name in file.select(subjects)}, Tally()
+    # A large network on a CPU has a use for every core by itself.
+    is_shared = not model.is_large or model.hardware.is_gpu
     with (
         generated_file(output, model, file, counts, aim.turns_head) as written,
         progress_bar(output.name, sum(counts.values()), "strip", progress) as bar,
+        single_threaded(is_shared),
+        thread_workers(min(core_count(), _MOST_THREADS) * is_shared) as threads,
     ):
         for subject, count in counts.items():
             group, labels, flags = written[subject], file.labels(subject), file.flags(subject)
-            for start in range(0, count, _BATCH):
-                rows = slice(start, start + _BATCH)
-                strips = file.rows(subject, range(count)[rows])
-                group["pixels"][rows], labels[rows] = edited_strips(
-                    model, strips, labels[rows], flags[rows], file.equalized, aim, tally
-                )
-                bar.update(len(strips))
             group.update(labels=labels, flags=flags, source_row=np.arange(count))
+            batches = [
+                slice(start, min(start + _BATCH, count)) for start in range(0, count, _BATCH)
+            ]
+            work = partial(_batch, model, file, subject, labels, flags, aim)
+            for rows, (pixels, wanted, own) in zip(
+                batches, threads.map(work, batches), strict=True
+            ):
+                group["pixels"][rows], group["labels"][rows] = pixels, wanted
+                tally.add(own)
+                bar.update(len(pixels))
         tally.require_some()
     return tally
+
+
+def _batch(
+    model: Model,
+    file: StripFile,
+    subject: str,
+    labels: np.ndarray,
+    flags: np.ndarray,
+    aim: Aim,
+    rows: slice,
+) -> tuple[np.ndarray, np.ndarray, Tally]:
+    strips, tally = file.rows(subject, range(rows.start, rows.stop)), Tally()
+    return *edited_strips(
+        model, strips, labels[rows], flags[rows], file.equalized, aim, tally
+    ), tally
