@@ -108,7 +108,7 @@ def steadiness(scratch: Path, model: cudaghr.Model) -> None:
         view = View.of(scene.pose)
         eyes = cv2.warpPerspective(mask(view.head), view.homography(CAMERA), SIZE) > 0.5
         with Video.opened(Entry.at(clip)) as video:
-            batches = read_shots(model, video.shots(), lens_for(None), None, smooth=True)
+            batches = read_shots(model, video.batches(), lens_for(None), None, smooth=True)
             plain = flicker((f for _, f in edited_shots(model, batches, aim, Tally())), eyes)
         cudaghr.redirect(model, clip, output, [0, 0], overwrite=True, progress=False)
         ratios.append(

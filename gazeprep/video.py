@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import count
+from itertools import count, islice, takewhile
 from pathlib import Path
 
 import av
@@ -18,13 +18,17 @@ from . import archives
 from .entries import Entry
 from .errors import UnusableFrame
 from .pictures import MAX_PIXELS
+from .workers import Workers, thread_workers
 
 SUFFIXES = (".mp4", ".mov", ".m4v", ".avi", ".mkv", ".webm")
 # Playlists are formats too, and would make FFmpeg open other files or addresses.
 _CONTAINERS = {"format_whitelist": "mov,avi,matroska"}
 _SLACK_SECONDS = 0.5
 """By which a header may overstate the length of a whole file."""
+_BATCH_SHOTS, _BATCH_PIXELS = 8, 8 * 1280 * 720
 _UPRIGHT = {1: cv2.ROTATE_90_COUNTERCLOCKWISE, 2: cv2.ROTATE_180, 3: cv2.ROTATE_90_CLOCKWISE}
+
+Others = Callable[[av.Packet], None] | None
 
 
 @dataclass(frozen=True, eq=False)
@@ -50,7 +54,10 @@ class Shot:
 class Video:
     """An open file, to be read once from its start."""
 
-    def __init__(self, file: Entry, container: av.container.InputContainer) -> None:
+    def __init__(
+        self, file: Entry, container: av.container.InputContainer, reader: Workers
+    ) -> None:
+        self._reader = reader
         # A cover picture is a stream too.
         moving = [
             s for s in container.streams.video if not s.disposition & Disposition.attached_pic
@@ -72,8 +79,8 @@ class Video:
         with file.open() as stream:
             with _as_damage(file):
                 container = av.open(stream, "r", options=_CONTAINERS)
-            with container:
-                yield cls(file, container)
+            with container, thread_workers(1) as reader:
+                yield cls(file, container, reader)
 
     def packets(self) -> Iterator[av.Packet]:
         """Of every stream. A file that ends before its header says so is an error."""
@@ -95,7 +102,13 @@ class Video:
         if reached < stated - slack:
             raise UnusableFrame("corrupt video", f"{self.file} is cut short")
 
-    def shots(self, others: Callable[[av.Packet], None] = lambda packet: None) -> Iterator[Shot]:
+    def batches(self, others: Others = None) -> Iterator[list[Shot]]:
+        """Its shots, a few at a time, decoded ahead by a thread."""
+        shots, codec = self.shots(others), self.stream.codec_context
+        size = np.clip(_BATCH_PIXELS // max(1, codec.width * codec.height), 1, _BATCH_SHOTS)
+        return takewhile(bool, self._reader.map(lambda _: list(islice(shots, size)), count()))
+
+    def shots(self, others: Others = None) -> Iterator[Shot]:
         """Labels go by a frame's index, so damage ends the video instead of shifting the rest.
 
         `others` gets the packets of the other streams.
@@ -107,7 +120,8 @@ class Video:
         places, is_avi = deque[int | None](), self.container.format.name == "avi"
         for packet in self.packets():
             if packet.stream is not self.stream:
-                others(packet)
+                if others:
+                    others(packet)
                 continue
             if is_avi:
                 places.append(packet.dts)

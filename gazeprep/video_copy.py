@@ -27,7 +27,7 @@ _MATRICES = {1: Colorspace.ITU709, 9: Colorspace.BT2020}
 
 
 class VideoCopy:
-    """Take each frame from `shots`, and give it back to `write`, in order."""
+    """Take each frame from `batches`, and give it back to `write`, in order."""
 
     def __init__(
         self, video: Video, container: av.container.OutputContainer, name: Path, thread: Executor
@@ -68,8 +68,8 @@ class VideoCopy:
         except av.FFmpegError as error:
             raise GazeError(f"{path} could not be written: {error.strerror}.") from None
 
-    def shots(self) -> Iterator[Shot]:
-        return self._video.shots(self._keep)
+    def batches(self) -> Iterator[list[Shot]]:
+        return self._video.batches(self._keep)
 
     def write(self, shot: Shot, pixels: np.ndarray) -> None:
         """Only what differs from `shot.pixels` goes through RGB, so the rest is not rounded."""
@@ -115,15 +115,17 @@ class VideoCopy:
 
     def _keep(self, packet: av.Packet) -> None:
         if packet.stream_index in self._copies and packet.size:
-            packet.stream = self._copies[packet.stream_index]
             self._waiting.append(packet)
 
     def _encode(self, frame: av.VideoFrame | None) -> None:
-        packets = self._stream.encode(frame)
+        packets: list[av.Packet] = self._stream.encode(frame)
         for packet in packets:
             packet.duration = self._durations.pop(packet.pts or 0, 0)
         # Nothing can be written before the first frame has described the stream.
-        self._container.mux([self._waiting.popleft() for _ in range(len(self._waiting))] + packets)
+        while self._waiting:
+            packets.append(other := self._waiting.popleft())
+            other.stream = self._copies[other.stream_index]
+        self._container.mux(packets)
 
 
 def _as_yuv(frame: av.VideoFrame, layout: str | None, like: av.VideoFrame) -> av.VideoFrame:

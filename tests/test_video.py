@@ -69,7 +69,7 @@ def pictures(path):
 
 def edited(model, path):
     with Video.opened(Entry.at(path)) as video:
-        batches = read_shots(model, video.shots(), lens_for(None), None, smooth=True)
+        batches = read_shots(model, video.batches(), lens_for(None), None, smooth=True)
         aim = Aim.of(model.card, [0, 0], None)
         return [(shot.pixels, after) for shot, after in edited_shots(model, batches, aim, Tally())]
 

@@ -118,7 +118,7 @@ def _video(
         Video.opened(item.entry) as video,
         VideoCopy.at(item.output, video) if item.output else nullcontext() as copy,
     ):
-        for batch in read_shots(model, (copy or video).shots(), lens, face, smooth=False):
+        for batch in read_shots(model, (copy or video).batches(), lens, face, smooth=False):
             for shot, readings in batch:
                 if copy:
                     copy.write(shot, _with_arrows(shot.pixels, readings))

@@ -23,8 +23,7 @@ from ..model import Model
 
 Result = TypeVar("Result")
 NO_FACE = "no face"
-_BATCH_PIXELS = 8 * 1280 * 720
-_MOST_SHOTS, _MOST_THREADS = 8, 8
+_MOST_THREADS = 8
 
 
 @dataclass(frozen=True, eq=False)
@@ -52,13 +51,11 @@ def read_faces(
 
 
 def read_shots(
-    model: Model, shots: Iterator[Shot], lens: Lens, face: int | None, smooth: bool
+    model: Model, batches: Iterable[list[Shot]], lens: Lens, face: int | None, smooth: bool
 ) -> Iterator[list[tuple[Shot, list[Reading]]]]:
     """In batches, for the networks' sake."""
     tracker = FaceTracker(model.card.virtual_camera, smooth)
-    for first in shots:
-        count = min(_MOST_SHOTS, _BATCH_PIXELS // (first.frame.width * first.frame.height))
-        batch = [first, *islice(shots, max(0, count - 1))]
+    for batch in batches:
         faces = [
             _chosen(tracker(s.pixels, camera_of(s.pixels, lens), s.seconds), face) for s in batch
         ]

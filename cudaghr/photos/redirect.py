@@ -111,7 +111,7 @@ def _video(
         Video.opened(item.entry) as video,
         VideoCopy.at(item.output, video) as copy,
     ):
-        batches = read_shots(model, copy.shots(), lens, face, smooth=True)
+        batches = read_shots(model, copy.batches(), lens, face, smooth=True)
         for shot, pixels in edited_shots(model, batches, aim, tally):
             copy.write(shot, pixels)
             bar.update()
