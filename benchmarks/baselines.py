@@ -37,9 +37,9 @@ def baselines(scratch: Path) -> None:
             plain.append(step_seconds(folder))
             command(folder, *line)
             ours.append(step_seconds(folder))
-        ratios = ", ".join(f"{a / b:.1f}" for a, b in zip(plain, ours, strict=True))
-        note = f"peer: plain fp32. Rounds: {ratios}"
-        row(f"Step of {method}, 8 pairs", np.median(ours), "s", np.median(plain), note)
+        ratios = np.divide(plain, ours)
+        middle, note = ratios.argsort()[ROUNDS // 2], f"peer: plain fp32. Rounds: {ratios.round(1)}"
+        row(f"Step of {method}, 8 pairs", ours[middle], "s", plain[middle], note)
     few_shot()
 
 
