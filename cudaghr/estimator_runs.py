@@ -102,5 +102,5 @@ def train_estimator(
     plan = run.job.plan(options)
     if options.dry_run:
         return plan
-    with options.processes() as processes:
-        return run.run(options, processes)
+    processes = options.processes()
+    return run.run(options, processes)

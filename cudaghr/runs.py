@@ -150,26 +150,26 @@ class Run:
         plan, domains, bundle = self.job.plan(options), self._domains, self._bundle
         if options.dry_run:
             return plan
-        with options.processes() as processes:
+        processes = options.processes()
 
-            def trained(name: str, recipe: EstimatorRecipe) -> Estimator:
-                run = EstimatorRun(
-                    recipe, domains.source.file, domains.split, plan.folder.parent / name
-                )
-                seen = tuple(dict.fromkeys(bundle.card.seen + run.bundle.card.seen))
-                bundle.card = bundle.card.model_copy(update={"seen": seen})
-                return Bundle.read(run.finished(options, processes)).estimator
+        def trained(name: str, recipe: EstimatorRecipe) -> Estimator:
+            run = EstimatorRun(
+                recipe, domains.source.file, domains.split, plan.folder.parent / name
+            )
+            seen = tuple(dict.fromkeys(bundle.card.seen + run.bundle.card.seen))
+            bundle.card = bundle.card.model_copy(update={"seen": seen})
+            return Bundle.read(run.finished(options, processes)).estimator
 
-            # Whatever can fail does so now, and not after hours of the task network.
-            processes.share(self._recipe.batch_size)
-            watch = self._watch(judge, options)
-            materials = Materials(bundle, domains.source, domains.target, trained)
-            make_lesson = method_for(bundle.card.method).prepare(self._recipe, materials)
-            if self._task_run:
-                bundle.estimator = Bundle.read(
-                    self._task_file(self._task_run, options, processes)
-                ).estimator
-            return self.job.run(make_lesson, options, processes, watch)
+        # Whatever can fail does so now, and not after hours of the task network.
+        processes.share(self._recipe.batch_size)
+        watch = self._watch(judge, options)
+        materials = Materials(bundle, domains.source, domains.target, trained)
+        make_lesson = method_for(bundle.card.method).prepare(self._recipe, materials)
+        if self._task_run:
+            bundle.estimator = Bundle.read(
+                self._task_file(self._task_run, options, processes)
+            ).estimator
+        return self.job.run(make_lesson, options, processes, watch)
 
     def _watch(self, named: AnyPath | None, options: Options) -> Watch | None:
         source, card = self._domains.source, self._bundle.card

@@ -177,7 +177,7 @@ def frame_name(video: str, index: int) -> str:
 
 def write_video(path: Path, images: Iterable[np.ndarray], size: tuple[int, int]) -> None:
     path.parent.mkdir(parents=True, exist_ok=True)
-    with av.open(path, "w") as container:
+    with av.open(path.absolute(), "w") as container:
         video = container.add_stream("libx264", 30, {"crf": "14", "preset": "veryfast"})
         video.codec_context.width, video.codec_context.height = size
         for image in images:

@@ -59,7 +59,7 @@ class VideoCopy:
         try:
             with (
                 atomic(path) as temporary,
-                av.open(temporary, "w") as container,
+                av.open(temporary.absolute(), "w") as container,  # Or `a:b` is a protocol.
                 ThreadPoolExecutor(1) as thread,
             ):
                 copy = cls(video, container, path, thread)

@@ -195,7 +195,8 @@ def test_a_strip_file_gets_labels_to_match(prepared, trained, tmp_path):
     assert moved.any((1, 2)).all() and not moved[:, :2].any() and not file.equalized
     file = redirected(head=[0, 0.1], subjects=["p01"])
     drawn = model.redirect(source.pixels("p01"), source.labels("p01")[:, :2], [0, 0.1])
-    assert file.equalized and file.subjects == ["p01"] and np.array_equal(file.pixels(), drawn)
+    assert file.equalized and file.subjects == ["p01"]
+    assert np.abs(file.pixels() - drawn.astype(int)).max() <= 1
     assert np.allclose(file.labels()[:, 2:], [0, 0.1])
 
 

@@ -67,18 +67,16 @@ def test_a_run_resumes_on_another_number_of_processes(run, tmp_path):
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="reads thread names from /proc")
-def test_no_thread_of_the_group_is_left_to_abort_the_exit(domains, tmp_path):
+def test_two_runs_share_a_group_that_leaves_no_thread_to_abort_the_exit(domains, tmp_path):
     (tmp_path / "script.py").write_text(f"""
-import pathlib, cudaghr
+import atexit, pathlib, cudaghr
+threads = pathlib.Path("/proc/self/task")
+atexit.register(lambda: print([name.read_text() for name in threads.glob("*/comm")]))
 source, target = {list(map(str, domains))}
 common = dict(preset="tiny", steps=1, options=cudaghr.Options("cpu"))
-for train in (
-    lambda: cudaghr.train_estimator(source, "judge", judge=True, **common),
-    lambda: cudaghr.train(source, target, "run", task_steps=1, **common),
-):
-    train()
-    print([name.read_text() for name in pathlib.Path("/proc/self/task").glob("*/comm")])
+cudaghr.train_estimator(source, "judge", judge=True, **common)
+cudaghr.train(source, target, "run", task_steps=1, **common)
 """)
     done = subprocess.run([*python(2), "script.py"], cwd=tmp_path, capture_output=True, text=True)
     assert not done.returncode, done.stderr
-    assert done.stdout.count("[") == 4 and "gloo" not in done.stdout
+    assert done.stdout.count("[") == 2 and "gloo" not in done.stdout

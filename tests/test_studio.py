@@ -50,11 +50,12 @@ def test_upload_move_a_control_and_download(studio, tmp_path):
         expect(after).to_have_js_property("naturalWidth", 3 * 256)  # A strip of the file.
         page.locator("#photo input[type=file]").set_input_files(tmp_path / "me.png")
         expect(after).to_have_js_property("naturalWidth", photo().shape[1])
-        page.get_by_label("number input for Gaze yaw").fill("-25")
-        for _ in range(120):
-            if (moved := np.abs(shown() - photo().astype(int)).max(2)).sum() > 10_000:
+        for _ in range(120):  # An upload resets the controls, in its own time.
+            page.get_by_label("number input for Gaze yaw").fill("-25")
+            page.wait_for_timeout(1000)
+            moved = np.abs(shown() - photo().astype(int)).max(2)
+            if moved.sum() > 10_000:
                 break
-            page.wait_for_timeout(250)
         assert moved.sum() > 10_000 and not moved[~near_the_eyes(scene())].any()
 
         page.get_by_role("button", name="Save at full size").click()

@@ -38,15 +38,15 @@ def ablate(
     protocol, options = protocol or Protocol(), options or Options()
     protocol.prepared(StripFile(target))
     recipe, name, folders = recipe_for(preset, config), run_name("cudaghr", preset, target), []
-    with options.processes() as processes:
-        for loss in (None, *DROPPED):
-            folders.append(Path(output, f"{name}-no-{loss}" if loss else name))
-            settings = changed(recipe, {"weights": {loss: 0} if loss else {}}).model_dump()
-            train(
-                source, target, folders[-1], preset=preset, config=settings, task_net=task_net,
-                init=init, steps=steps, task_steps=task_steps, judge=protocol.judge,
-                options=options,
-            )  # fmt: skip
+    processes = options.processes()
+    for loss in (None, *DROPPED):
+        folders.append(Path(output, f"{name}-no-{loss}" if loss else name))
+        settings = changed(recipe, {"weights": {loss: 0} if loss else {}}).model_dump()
+        train(
+            source, target, folders[-1], preset=preset, config=settings, task_net=task_net,
+            init=init, steps=steps, task_steps=task_steps, judge=protocol.judge,
+            options=options,
+        )  # fmt: skip
     if not processes.writes:
         return None
     return evaluate(

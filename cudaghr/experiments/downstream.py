@@ -126,10 +126,10 @@ def downstream(
         return Start.of(name, results, bool(generated) and pretrain_on_everyone)
 
     imagenet = study.estimator.imagenet
-    with options.processes() as processes:
-        trainer = _Trainer(study, Path(output), options, processes)
-        rows = [row("random", False), *([row("ImageNet", True)] if imagenet else [])]
-        return rows + [row(name, imagenet, model) for name, model in generators.items()]
+    processes = options.processes()
+    trainer = _Trainer(study, Path(output), options, processes)
+    rows = [row("random", False), *([row("ImageNet", True)] if imagenet else [])]
+    return rows + [row(name, imagenet, model) for name, model in generators.items()]
 
 
 @dataclass(frozen=True)

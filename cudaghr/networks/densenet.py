@@ -1,6 +1,7 @@
 """FAZE's DenseNet encoder and decoder, which all three methods are built from."""
 
 from collections.abc import Callable
+from typing import cast
 
 import torch
 import torch.nn.functional as F
@@ -38,7 +39,7 @@ class DenseBlock(nn.ModuleList):
     def forward(self, features: Tensor) -> Tensor:
         # The norm has no parameters and is per channel, so each channel needs it only once.
         plain, ready, width = [features], [_activated(features)], features.shape[1]
-        kernels = [conv.get_parameter("weight") for conv in self.children()]
+        kernels = [cast(Tensor, conv.weight) for conv in self.children()]
         # Every layer reads the wide input. One convolution does that for all, with no copy of it.
         joined = channels_last(torch.cat([kernel[:, :width] for kernel in kernels]))
         shares = F.conv2d(ready[0], joined, padding=1).chunk(len(kernels), 1)

@@ -23,7 +23,8 @@ from ..model import Model
 
 Result = TypeVar("Result")
 NO_FACE = "no face"
-_MOST_THREADS = 8
+MOST_THREADS = 8
+"""Much of their work holds Python's lock."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -42,7 +43,8 @@ def read_faces(
     model: Model, image: np.ndarray, camera: Camera | None = None, face: int | None = None
 ) -> list[Reading]:
     """Every face in uint8 RGB pixels, from left to right, or only number `face`."""
-    faces = find_faces(image, camera or camera_of(image), model.card.virtual_camera)
+    guessed = camera_of(image)  # It also checks the pixels.
+    faces = find_faces(image, camera or guessed, model.card.virtual_camera)
     if not faces:
         raise UnusableFrame(NO_FACE, "one must show both eyes, and not be tiny")
     if not (chosen := _chosen(faces, face)):
@@ -90,7 +92,7 @@ def each_item(
             yield item, problem
 
     photos = [item for item in items if not item.is_video]
-    helpers = min(core_count(), _MOST_THREADS, len(photos) // 4)
+    helpers = min(core_count(), MOST_THREADS, len(photos) // 4)
     with (
         single_threaded(helpers > 1 or not model.is_large),
         thread_workers(helpers) as threads,

@@ -17,8 +17,9 @@ from ..model import Model
 from .aim import Aim
 from .change import changes
 from .editing import Tally
+from .reading import MOST_THREADS
 
-_BATCH, _MOST_THREADS = 32, 8
+_BATCH = 32
 
 
 def edited_strips(
@@ -62,7 +63,7 @@ def redirect_strip_file(
         generated_file(output, model, file, counts, aim.turns_head) as written,
         progress_bar(output.name, sum(counts.values()), "strip", progress) as bar,
         single_threaded(is_shared),
-        thread_workers(min(core_count(), _MOST_THREADS) * is_shared) as threads,
+        thread_workers(min(core_count(), MOST_THREADS) * is_shared) as threads,
     ):
         for subject, count in counts.items():
             group, labels, flags = written[subject], file.labels(subject), file.flags(subject)

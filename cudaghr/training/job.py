@@ -1,7 +1,7 @@
 """A run from its plan to its end: the folder, the hardware, the processes and the loop."""
 
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager, nullcontext
+from collections.abc import Callable
+from contextlib import nullcontext
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -27,11 +27,9 @@ class Options:
     overwrite: bool = False
     dry_run: bool = False
 
-    @contextmanager
-    def processes(self) -> Iterator[Processes]:
+    def processes(self) -> Processes:
         use_huge_pages()
-        with joined_processes(pick_device(self.device)) as processes:
-            yield processes
+        return joined_processes(pick_device(self.device))
 
 
 @dataclass(frozen=True)

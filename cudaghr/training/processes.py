@@ -1,9 +1,8 @@
 """The processes of one run: one, or those that torchrun started."""
 
+import atexit
 import gc
 import os
-from collections.abc import Iterator
-from contextlib import contextmanager
 from dataclasses import dataclass
 
 import torch
@@ -58,21 +57,21 @@ class Processes:
         self.anyone(False)
 
 
-@contextmanager
-def joined_processes(device: torch.device) -> Iterator[Processes]:
+def joined_processes(device: torch.device) -> Processes:
+    """The group lasts until Python exits. A second one would meet the first one's addresses."""
     if device.type == "cuda":
         torch.cuda.set_device(device)
     if int(os.environ.get("WORLD_SIZE", "1")) == 1:
-        yield Processes()
-        return
+        return Processes()
+    if not dist.is_initialized():
+        dist.init_process_group("cpu:gloo,cuda:nccl" if device.type == "cuda" else "gloo")
+        atexit.register(_leave)
+    return Processes(dist.get_rank(), dist.get_world_size())
+
+
+def _leave() -> None:
+    # Wrapped networks hold the group, in cycles. Its threads would live on, and one that frees
+    # a tensor during Python's shutdown aborts the process.
+    gc.collect()
     if dist.is_initialized():
-        yield Processes(dist.get_rank(), dist.get_world_size())
-        return
-    dist.init_process_group("cpu:gloo,cuda:nccl" if device.type == "cuda" else "gloo")
-    try:
-        yield Processes(dist.get_rank(), dist.get_world_size())
-    finally:
-        # Wrapped networks hold the group, in cycles. Its threads would live on, and one that frees
-        # a tensor while Python exits aborts the process.
-        gc.collect()
         dist.destroy_process_group()
