@@ -15,7 +15,7 @@ from .errors import GazeError, UnusableFrame
 from .files import AnyPath, atomic, refuse_existing, refuse_input
 from .pictures import Picture
 from .readers.calibration import Calibration
-from .readers.folder import UNSUPPORTED, Lens, walk
+from .readers.folder import MEDIA, UNSUPPORTED, WHY_UNSUPPORTED, Lens, walk
 
 _SAVING: dict[str, Any] = {
     "quality": 95,
@@ -45,12 +45,12 @@ class Item:
 
     def picture(self) -> Picture:
         if self.path.suffix.lower() in UNSUPPORTED:
-            raise UnusableFrame("unsupported format", "convert it to JPEG, PNG or MP4")
+            raise UnusableFrame(*WHY_UNSUPPORTED)
         return Picture(self.entry.read())
 
 
 def is_media(path: Path) -> bool:
-    return path.is_dir() or path.suffix.lower() in pictures.SUFFIXES + video.SUFFIXES + UNSUPPORTED
+    return path.is_dir() or path.suffix.lower() in MEDIA
 
 
 def items_in(source: Path, output: Path | None, overwrite: bool, option: str = "-o") -> list[Item]:

@@ -10,6 +10,7 @@ from gazeprep.strip_format import Flag
 
 from ..model import checked_angles
 from ..model_file import Card
+from .change import smooth_step
 
 FADE = np.radians(10)
 """Beyond the range that a model was trained on, its effect is gone after this much more."""
@@ -68,8 +69,8 @@ class Aim:
     def strength(self, own: np.ndarray) -> float:
         """1 within the model's range, and smoothly down to 0."""
         labels = [own, self.wanted(own)] if np.isfinite(self.by).all() else [own]
-        share = 1 - min(1, _excess(np.array(labels), self.limits) / FADE)
-        return 1 if self.force else share * share * (3 - 2 * share)
+        excess = _excess(np.array(labels), self.limits)
+        return 1 if self.force else float(smooth_step(1 - excess / FADE))
 
     def obstacle(self, own: np.ndarray, flags: Flag) -> str | None:
         """Why a face is better left alone."""

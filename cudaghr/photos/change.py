@@ -93,7 +93,7 @@ def _mask(corners: np.ndarray, mm: float) -> np.ndarray:
         width = max(_MASK_WIDTH_IN_EYES * (second - first)[0], _MASK_LEAST_WIDTH * mm)
         radii = np.array([width, _MASK_HEIGHT * mm])
         depth = np.maximum(depth, 1 - _distances((first + second) / 2 - [0, mm], radii))
-    return _smooth_step(depth / _MASK_EDGE) * _smooth_step(_INSIDE / 2)
+    return smooth_step(depth / _MASK_EDGE) * smooth_step(_INSIDE / 2)
 
 
 def _between(
@@ -111,7 +111,7 @@ def _between(
 
     radii, irises = _SOFT * mm / _FLATNESS, _irises(real, near_old, mm) + shift
     apart = np.minimum(*(_distances(iris, radii) for iris in irises))
-    rigid = _smooth_step(1 + _RIGID / _SOFT - apart)
+    rigid = smooth_step(1 + _RIGID / _SOFT - apart)
     flow = cv2.GaussianBlur(_optical_flow(new, old), (0, 0), _FLOW_BLUR * mm)
     flow = (flow - rigid[..., None] * (flow + shift)) * soft_mask[..., None]
 
@@ -163,6 +163,6 @@ def _distances(centre: np.ndarray, radii: np.ndarray) -> np.ndarray:
     return np.sqrt(across * across + down * down)
 
 
-def _smooth_step(values: np.ndarray) -> np.ndarray:
-    values = values.clip(0, 1)
-    return values * values * (3 - 2 * values)
+def smooth_step(values: np.ndarray | float) -> np.ndarray:
+    shares = np.clip(values, 0, 1)
+    return shares * shares * (3 - 2 * shares)

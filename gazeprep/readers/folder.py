@@ -21,15 +21,15 @@ Targets = dict[int | None, np.ndarray | GazeAngles | None]
 Lens = Callable[[Picture], Camera]
 _CALIBRATIONS = r".*(calib|camera|intrinsic).*\.(xml|ya?ml|json)"
 UNSUPPORTED = (".heic", ".heif", ".avif", ".gif", ".dng", ".cr2", ".nef", ".mts", ".wmv")
+MEDIA = pictures.SUFFIXES + video.SUFFIXES + UNSUPPORTED
+WHY_UNSUPPORTED = ("unsupported format", "convert it to JPEG, PNG or MP4")
 _PHOTOS_PER_RECORDING = 4096
 
 
 def read(raw: Entry) -> Iterator[Recording]:
     root = _unwrapped(raw)
     files = dict(walk(root))
-    media = [
-        p for p in files if p.lower().endswith(pictures.SUFFIXES + video.SUFFIXES + UNSUPPORTED)
-    ]
+    media = [path for path in files if path.lower().endswith(MEDIA)]
     if not media:
         raise GazeError(
             f"{raw} has no photos or videos. Name a folder with a subfolder per person."
@@ -128,7 +128,7 @@ def _targets(
 def _photos(photos: list[tuple[str, Entry, Targets]], lens: Lens) -> Iterator[Frame | Skipped]:
     for name, file, known in photos:
         if name.lower().endswith(UNSUPPORTED):
-            yield Skipped(name, "unsupported format", "convert it to JPEG, PNG or MP4")
+            yield Skipped(name, *WHY_UNSUPPORTED)
         else:
             yield Frame(name, file, lens, known.get(None))
 
