@@ -1,19 +1,22 @@
 """Writing files so that neither a crash nor a second run can damage them."""
 
+import filecmp
+import hashlib
 import json
 import os
 import shutil
-import uuid
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
-from filelock import FileLock, Timeout
+from filelock import SoftFileLease, Timeout, lock_descriptor
 from platformdirs import user_cache_path
 
 from .errors import GazeError
 
 AnyPath = str | os.PathLike[str]
+LEASE_SECONDS = 20.0
+"""Without locks, a run on another machine counts as dead once it is silent for this long."""
 
 
 def cache_folder() -> Path:
@@ -27,16 +30,36 @@ def models_folder() -> Path | None:
 
 @contextmanager
 def atomic(path: Path) -> Iterator[Path]:
-    """Yield a temporary path, which replaces `path` only if the block succeeds."""
+    """Yield a temporary path, which replaces `path` only if the block succeeds.
+
+    Writers of one path take turns, and none replaces what another finished in the meantime.
+    A command that works for a while before it writes holds `claimed` as well.
+    """
     path.parent.mkdir(parents=True, exist_ok=True)
-    temporary = path.with_name(f".{uuid.uuid4().hex}.tmp{path.suffix}")
-    try:
+    was_there = path.exists()
+    with _temporary(path, wait=True) as temporary:
         yield temporary
         with temporary.open("rb+") as written:
             os.fsync(written.fileno())
+        if not was_there and path.exists() and not filecmp.cmp(temporary, path, shallow=False):
+            raise GazeError(f"Another run wrote {path} in the meantime. Choose another name.")
         temporary.replace(path)
-    finally:
-        temporary.unlink(missing_ok=True)
+
+
+def _scratch(path: Path) -> Path:
+    """The name is short, and the same in every run, so the next one finds what a kill left."""
+    return path.with_name(f".{hashlib.sha256(os.fsencode(path.name)).hexdigest()[:16]}.tmp.lock")
+
+
+@contextmanager
+def _temporary(path: Path, wait: bool) -> Iterator[Path]:
+    temporary = _scratch(path).with_suffix(path.suffix)
+    with _locked(_scratch(path), wait):
+        try:
+            temporary.unlink(missing_ok=True)
+            yield temporary
+        finally:
+            temporary.unlink(missing_ok=True)
 
 
 def write_json(path: Path, value: object) -> None:
@@ -62,6 +85,9 @@ def refuse_existing(
         raise GazeError(f"{option} {path} should end in {' or '.join(allowed)}.")
     if path.is_dir():
         raise GazeError(f"{path} is a folder. Give {option} the name of a file.")
+    if _scratch(path).exists():  # A killed run left it.
+        with suppress(Timeout), _temporary(path, wait=False):
+            pass
     if path.exists() and not overwrite:
         raise GazeError(
             f"{path} already exists. Choose another with {option}, or pass --overwrite."
@@ -78,14 +104,44 @@ def require_space(path: Path, needed: int) -> None:
 
 
 @contextmanager
-def exclusive(lock_file: Path, output: Path) -> Iterator[None]:
-    """Keep other runs away from `output`. The system frees the lock when its holder dies."""
-    lock = FileLock(lock_file, blocking=False)
-    try:
-        lock.acquire()
-    except Timeout:
-        raise GazeError(f"Another run is writing {output}. Wait for it, or use -o.") from None
-    try:
+def claimed(output: Path) -> Iterator[None]:
+    """Keep other runs away from `output`. Check inside the block whether it exists already."""
+    with exclusive(output.parent / f".{output.name}.lock", output):
         yield
-    finally:
-        lock.release()
+
+
+@contextmanager
+def exclusive(lock_file: Path, output: Path) -> Iterator[None]:
+    """Refuse to start while another live run holds `lock_file`, which is removed afterwards."""
+    lock_file.parent.mkdir(parents=True, exist_ok=True)
+    with ExitStack() as held:
+        try:
+            held.enter_context(_locked(lock_file, wait=False))
+        except Timeout:
+            raise GazeError(f"Another run is writing {output}. Wait for it, or use -o.") from None
+        yield
+
+
+@contextmanager
+def _locked(path: Path, wait: bool) -> Iterator[None]:
+    while True:
+        with path.open("ab") as file, ExitStack() as held:
+            try:
+                if not lock_descriptor(file.fileno(), blocking=wait):
+                    raise Timeout(str(path))
+            except Timeout:
+                raise
+            except OSError:  # Lustre and NFS are often mounted without locks.
+                lease = SoftFileLease(f"{path}.lease", lease_duration=LEASE_SECONDS)
+                held.enter_context(lease.acquire(timeout=-1 if wait else 1.2 * LEASE_SECONDS))
+            try:
+                if not os.path.samestat(os.fstat(file.fileno()), path.stat()):
+                    continue
+            except FileNotFoundError:  # Its last holder removed it while this run waited.
+                continue
+            try:
+                yield
+            finally:
+                with suppress(OSError):
+                    path.unlink()
+            return

@@ -3,6 +3,7 @@
 import enum
 import json
 from dataclasses import asdict
+from functools import partial
 from importlib.metadata import version
 from pathlib import Path
 
@@ -67,12 +68,23 @@ def skipped_path(strips: Path) -> Path:
     return strips.with_suffix(".skipped.jsonl")
 
 
+def _read_only(path: Path) -> h5py.File:
+    # No chunk cache: rows are read at random, and each open dataset would hold its own.
+    opened = partial(h5py.File, path, "r", rdcc_nbytes=0, rdcc_nslots=1)
+    try:
+        return opened()
+    except BlockingIOError:
+        raise
+    except OSError:
+        # For a filesystem without locks. Always doing so would clash with the user's own h5py.File.
+        return opened(locking=False)
+
+
 def open_hdf5(path: Path) -> h5py.File:
     if not path.is_file():
         raise GazeError(f"There is no file {path}. `gaze preprocess` makes strip files.")
     try:
-        # No chunk cache: rows are read at random, and each open dataset would hold its own.
-        file = h5py.File(path, "r", rdcc_nbytes=0, rdcc_nslots=1)
+        file = _read_only(path)
     except (PermissionError, BlockingIOError):
         raise
     except OSError:
