@@ -1,12 +1,29 @@
 """The entry point. Commands import their libraries when they run, so `--help` is quick."""
 
+import signal
 import sys
+from collections import Counter
+from typing import Annotated, Any
 
 import typer
+from typer.core import TyperCommand, TyperOption
 
 from gazeprep.errors import GazeError
 
-from . import data, experiments, people, photos, training
+from . import clusters, data, experiments, people, photos, training
+
+
+class Command(TyperCommand):
+    """This refuses a second value for an option, where Typer would silently drop the first."""
+
+    def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
+        _, _, given = self.make_parser(ctx).parse_args(list(args))
+        for option, count in Counter(given).items():
+            is_single = isinstance(option, TyperOption) and not (option.is_flag or option.multiple)
+            if is_single and count > 1:
+                raise GazeError(f"{option.opts[0]} takes one value, and was given {count}.")
+        return super().parse_args(ctx, args)
+
 
 app = typer.Typer(
     help="Raw gaze datasets to eye strips, and gaze and head redirection on them.",
@@ -35,11 +52,31 @@ for command in (
     experiments.downstream,
     people.few_shot,
     people.calibrate,
+    clusters.fetch,
 ):
-    app.command(command.__name__.strip("_").replace("_", "-"))(command)
+    app.command(command.__name__.strip("_").replace("_", "-"), cls=Command)(command)
+
+
+def _print_version(asked: bool) -> None:
+    if asked:
+        from importlib.metadata import version
+
+        print("gaze", version("gaze"))
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_print_version, help="Print the version.")
+    ] = False,
+) -> None:
+    pass
 
 
 def main() -> None:
+    # A scheduler's SIGTERM unwinds as Ctrl-C does, so that temporary files are removed.
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:
         app()
     except GazeError as error:

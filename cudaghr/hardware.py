@@ -47,6 +47,11 @@ class Hardware:
             chosen, precision, large and can_compile(chosen) if compiles is None else compiles
         )
 
+    def __str__(self) -> str:
+        card = f" ({torch.cuda.get_device_name(self.device)})" if self.is_gpu else ""
+        compiling = "compiled" if self.compiles else "not compiled"
+        return f"{self.device}{card}, {self.precision}, {compiling}"
+
     @property
     def dtype(self) -> torch.dtype:
         return DTYPES[self.precision]

@@ -1,9 +1,10 @@
 import json
 import subprocess
 import sys
+import tomllib
 
 import pytest
-from conftest import unavailable
+from conftest import ROOT, unavailable
 from PIL import Image
 
 from gazeprep import GazeError
@@ -50,6 +51,35 @@ def test_mistakes_get_one_line(gaze, tmp_path):
     gaze("preprocess", "gazecapture", "nowhere", fails="nowhere does not exist")
     gaze("split", "text.h5", "--seen", 1, fails="not an HDF5 file")
     gaze("import", "nothing.pt", "-o", "model", fails="nothing.pt")
+
+
+def test_an_option_with_one_value_cannot_be_given_twice(gaze):
+    gaze("train", "--source", "a.h5", "--source=b.h5", fails="--source takes one value")
+    gaze("synth", "-o", "a", "--output", "b", fails="--output takes one value")
+    gaze("split", "--json", "--json", "nothing.h5", "--seen", 1, fails="nothing.h5")
+
+
+def test_the_version_is_the_projects(gaze):
+    project = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]
+    assert gaze("--version") == f"gaze {project['version']}\n"
+
+
+def test_sigterm_leaves_no_temporary_file(tmp_path):
+    code = """
+import pathlib, signal
+from gaze_cli.main import app, main
+from gazeprep.files import atomic
+
+@app.command()
+def write():
+    with atomic(pathlib.Path("out.txt")) as temporary:
+        temporary.write_text("half")
+        signal.raise_signal(signal.SIGTERM)
+
+main()
+"""
+    done = subprocess.run([sys.executable, "-c", code, "write"], cwd=tmp_path, timeout=60)
+    assert done.returncode == 130 and not list(tmp_path.iterdir())
 
 
 def test_help_imports_no_heavy_library():

@@ -1,5 +1,6 @@
 """The face-alignment package's S3FD and 2D FAN: the kind of landmarks that the papers used."""
 
+import multiprocessing
 import pickle
 from collections.abc import Sequence
 from itertools import groupby
@@ -9,19 +10,30 @@ import cv2
 import face_alignment
 import numpy as np
 import torch
-from face_alignment.detection.sfd import sfd_detector
 
+from .. import weights
 from ..errors import GazeError
 
 DETECTION_SIDE, FACES_AT_ONCE = 640, 8
-WEIGHT_URLS = (sfd_detector.models_urls["s3fd"], face_alignment.api.models_urls["2DFAN-4"])
+WEIGHT_URLS = [facts["url"] for facts in weights.MODELS["fan"]["files"].values()]
+
+
+def worker_device() -> str:
+    """Workers are named in order, as LokyProcess-1 and so on, and take the GPUs in turn."""
+    if not torch.cuda.is_available():
+        return "cpu"
+    number = multiprocessing.current_process().name.rpartition("-")[2]
+    return f"cuda:{int(number) % torch.cuda.device_count() if number.isdigit() else 0}"
 
 
 class FanLandmarker:
     def __init__(self, models: Path | None = None) -> None:
-        if models:
-            torch.hub.set_dir(models)
-        self._device = "cuda" if torch.cuda.is_available() else "cpu"
+        folder = weights.find("fan", models)[0].parent
+        cache = torch.hub.get_dir()
+        torch.hub.set_dir(folder.parent)  # The library reads only from the hub's checkpoints/.
+        self._device = worker_device()
+        if self._device != "cpu":
+            torch.cuda.set_device(self._device)
         try:
             self._networks = face_alignment.FaceAlignment(
                 face_alignment.LandmarksType.TWO_D,
@@ -31,9 +43,11 @@ class FanLandmarker:
             )
         except (OSError, RuntimeError, EOFError, pickle.UnpicklingError) as error:
             raise GazeError(
-                f"The fan landmarker's weights could not be loaded ({type(error).__name__}). Save "
-                f"{' and '.join(WEIGHT_URLS)} in {Path(torch.hub.get_dir(), 'checkpoints')}."
+                f"The fan landmarker could not be loaded ({type(error).__name__}). If the files in "
+                f"{folder} are damaged, delete them and try again."
             ) from error
+        finally:
+            torch.hub.set_dir(cache)
 
     def locate(
         self, images: Sequence[np.ndarray], follows: Sequence[bool]
