@@ -69,6 +69,7 @@ def redirect(
     angles = [_radians(option, text) for option, text in asked.items()]
     import cudaghr
     from cudaghr.photos.redirect import ONLY_STRIPS
+    from cudaghr.photos.table import printable
 
     done = cudaghr.redirect(
         cudaghr.load(model, precision, device),
@@ -84,7 +85,9 @@ def redirect(
     lines = [f"{out}: redirected {done.faces:,} face(s) in {done.files:,} file(s)."]
     lines += [f"  left alone {count:,}: {reason}" for reason, count in done.left_alone.items()]
     lines += [f"  skipped {name}: {reason}" for name, reason in done.skipped.items()]
-    report(done, lines + [ONLY_STRIPS] * done.only_strips, as_json)
+    for name, parts in done.left_out.items():
+        lines += [f"  left out of {name}, {part}: {reason}" for part, reason in parts.items()]
+    report(done, [*map(printable, lines), *[ONLY_STRIPS] * done.only_strips], as_json)
 
 
 def estimate(
@@ -102,25 +105,19 @@ def estimate(
 ) -> None:
     """Gaze and head angles in degrees, normalized and in the real camera's frame."""
     import cudaghr
-    from cudaghr.photos.table import save_table, write_table
+    from cudaghr.photos.estimate import estimating
+    from cudaghr.photos.table import printable, save_table, write_table
     from gazeprep.files import refuse_input
 
-    estimates = cudaghr.estimate(
-        cudaghr.load(model, precision, device),
-        source,
-        overlay=overlay,
-        face=face,
-        subjects=names(subjects),
-        calibration=calibration,
-        overwrite=overwrite,
-    )
-    if out is None:
-        write_table(estimates, sys.stdout, as_json)
-        return
-    if calibration:
+    if out and calibration:
         refuse_input(out, calibration)
-    rows = save_table(estimates, out, overwrite)
-    report({"output": out, "rows": rows}, [f"{out}: {rows:,} row(s)."], as_json)
+    options = overlay, face, names(subjects), calibration, overwrite
+    with estimating(cudaghr.load(model, precision, device), source, *options, True) as estimates:
+        if out is None:
+            write_table(estimates, sys.stdout, as_json)
+            return
+        rows = save_table(estimates, out, overwrite)
+    report({"output": out, "rows": rows}, [printable(f"{out}: {rows:,} row(s).")], as_json)
 
 
 def studio(

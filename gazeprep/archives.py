@@ -12,7 +12,7 @@ from dataclasses import dataclass
 from functools import partial
 from typing import IO, Any, cast
 
-from .errors import GazeError
+from .errors import GazeError, UnusableFrame
 
 SUFFIXES = (".zip", ".tar", ".tar.gz", ".tgz")
 READ_ERRORS = (
@@ -30,10 +30,12 @@ _BLOCK = 2**20
 class Member:
     size: int
     open: Callable[[], IO[bytes]]
+    version: object = None
+    """Its checksum or its time, whichever the archive has."""
 
 
 class Archive:
-    """An index of an archive's regular files. Links and paths that lead outside are dropped."""
+    """An index of an archive's files. Links and paths that lead outside refuse to be opened."""
 
     def __init__(self, stream: IO[bytes], name: str) -> None:
         self.members: dict[str, Member] = {}
@@ -44,7 +46,8 @@ class Archive:
             zipped = zipfile.ZipFile(stream)
             for info in zipped.infolist():
                 if not info.is_dir():
-                    self._add(info.filename, Member(info.file_size, partial(zipped.open, info)))
+                    member = Member(info.file_size, partial(zipped.open, info), info.CRC)
+                    self._add(info.filename, member)
             return
         if name.lower().endswith("gz"):
             with stream:
@@ -54,7 +57,9 @@ class Archive:
             for entry in tar:
                 if entry.isreg() and not entry.issparse():
                     opener = cast(Any, partial(tar.extractfile, entry))
-                    self._add(entry.name, Member(entry.size, opener))
+                    self._add(entry.name, Member(entry.size, opener, entry.mtime))
+                elif not entry.isdir():
+                    self._add(entry.name, _refused("link or special file", entry.name))
 
     def __del__(self) -> None:
         self._stream.close()
@@ -62,10 +67,18 @@ class Archive:
     def _add(self, name: str, member: Member) -> None:
         parts = [part for part in name.replace("\\", "/").split("/") if part not in ("", ".")]
         if ".." in parts:
-            return
+            parts = ["(up)" if part == ".." else part for part in parts]
+            member = _refused("path outside the dataset", name)
         self.members["/".join(parts)] = member
         for depth, part in enumerate(parts):
             self.folders.setdefault("/".join(parts[:depth]), {})[part] = depth + 1 < len(parts)
+
+
+def _refused(reason: str, name: str) -> Member:
+    def refuse() -> IO[bytes]:
+        raise UnusableFrame(reason, name)
+
+    return Member(1, refuse)
 
 
 def _inflate(stream: IO[bytes], name: str) -> IO[bytes]:

@@ -1,10 +1,11 @@
 """Files and folders of a dataset as it was downloaded: on disk, or inside nested archives."""
 
+import hashlib
 import os
 import posixpath
 import re
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import lru_cache
@@ -17,7 +18,7 @@ from .errors import GazeError, UnusableFrame
 MAX_FILE_BYTES = 256 * 2**20
 """For what is read whole: one image or one annotation file."""
 MAX_SEARCH_DEPTH = 7
-_STRAYS = {"__macosx", "thumbs.db", "desktop.ini"}
+_STRAYS = {"__macosx", "thumbs.db", "desktop.ini", ".ds_store"}
 
 
 def natural_order(name: str) -> tuple[list[str | int], str]:
@@ -74,16 +75,21 @@ class Entry:
         """An archive as the folder that it holds. Anything else as it is."""
         return Entry("", self) if self.is_archive else self
 
-    def listing(self) -> dict[str, bool]:
+    def listing(self, hidden: bool = False) -> dict[str, bool]:
         """This folder's children in natural order, and whether each is a folder."""
-        if self.archive:
-            found = _index(self.archive).folders.get(self.path, {})
-        elif self.is_folder:
-            found = {child.name: child.is_dir() for child in os.scandir(self.path)}
-        else:
-            found = {}
-        wanted = (name for name in found if name[0] != "." and name.casefold() not in _STRAYS)
+        found = self._children()
+        wanted = (name for name in found if (hidden or name[0] != ".") and not _is_stray(name))
         return {name: found[name] for name in sorted(wanted, key=natural_order)}
+
+    def _children(self) -> dict[str, bool]:
+        if self.archive:
+            return _index(self.archive).folders.get(self.path, {})
+        if not self.is_folder:
+            return {}
+        return {  # A link that leads in a circle makes `is_dir` raise.
+            child.name: Path(child).is_dir() if child.is_symlink() else child.is_dir()
+            for child in os.scandir(self.path)
+        }
 
     def children(self, pattern: str = ".*") -> list["Entry"]:
         matches = re.compile(pattern, re.IGNORECASE | re.DOTALL).fullmatch
@@ -112,19 +118,37 @@ class Entry:
         elif Path(self.path).exists():
             return self
         parent = self.parent.resolved()
-        name = parent and _spellings(parent, parent.stamp).get(self.name.casefold())
-        return parent.child(name) if parent and name else None
+        name = parent and _spellings(parent, parent._disk_stamp).get(self.name.casefold())
+        found = parent.child(name) if parent and name else None
+        return found if found and (self.archive or Path(found.path).exists()) else None
 
     def exists(self) -> bool:
         return self.resolved() is not None
 
     @property
     def stamp(self) -> str:
-        """Changes when the file on disk that holds this entry does."""
-        if self.archive:
-            return self.archive.stamp
-        status = Path(self._existing().path).stat()
-        return f"{status.st_size}:{status.st_mtime_ns}"
+        """Changes when this file does, or a file below this folder, but not when it is moved."""
+        found = self.resolved()
+        if found and found.is_folder:
+            return digest(found._stamps_below())
+        if found and self.archive:
+            member = _index(self.archive).members[found.path]
+            return f"{member.size}:{member.version}"
+        return _file_stamp(found.path) if found else "missing"
+
+    def _stamps_below(self, depth: int = 0) -> Iterator[str]:
+        for name, is_folder in sorted(self._children().items()):
+            if name[0] == "." or _is_stray(name):
+                continue
+            yield name
+            if not is_folder:  # A dataset has millions, so on disk it takes one call for each.
+                yield self.child(name).stamp if self.archive else _file_stamp(f"{self.path}/{name}")
+            elif depth < MAX_SEARCH_DEPTH:
+                yield from self.child(name)._stamps_below(depth + 1)
+
+    @property
+    def _disk_stamp(self) -> str:
+        return self.archive._disk_stamp if self.archive else _file_stamp(self._existing().path)
 
     @property
     def size(self) -> int:
@@ -140,14 +164,17 @@ class Entry:
 
     def open(self) -> IO[bytes]:
         if not self.archive:
-            with suppress(FileNotFoundError, IsADirectoryError, NotADirectoryError):
+            with suppress(OSError):
                 return open(self.path, "rb")  # noqa: PTH123 - pathlib would double the time
         found = self._existing()
         if found.is_folder:
             raise UnusableFrame("missing file", f"{self} is a folder")
-        if self.archive:
-            return _index(self.archive).members[found.path].open()
-        return Path(found.path).open("rb")
+        try:
+            if self.archive:
+                return _index(self.archive).members[found.path].open()
+            return Path(found.path).open("rb")
+        except (*archives.READ_ERRORS, PermissionError) as error:
+            raise UnusableFrame("unreadable file", f"{self}: {error}") from None
 
     def read(self) -> bytes:
         try:
@@ -157,8 +184,26 @@ class Entry:
                     limit = f"{self}: the limit is {MAX_FILE_BYTES // 2**20} MB"
                     raise UnusableFrame("file too large", limit)
                 return stream.read(size)
-        except (*archives.READ_ERRORS, PermissionError) as error:
+        except archives.READ_ERRORS as error:
             raise UnusableFrame("unreadable file", f"{self}: {error}") from None
+
+
+def digest(texts: Iterable[str]) -> str:
+    """A short stamp that changes when any of the texts does."""
+    return hashlib.sha256("\0".join(texts).encode(errors="backslashreplace")).hexdigest()[:16]
+
+
+def _file_stamp(path: str) -> str:
+    try:
+        status = os.stat(path)  # noqa: PTH116 - pathlib would double the time
+    except OSError:
+        return "missing"
+    return f"{status.st_size}:{status.st_mtime_ns}"
+
+
+def _is_stray(name: str) -> bool:
+    """Whether a file manager made it for its own use."""
+    return name.startswith("._") or name.casefold() in _STRAYS
 
 
 @lru_cache(maxsize=16)
@@ -167,7 +212,7 @@ def _spellings(folder: Entry, stamp: str) -> dict[str, str]:
 
 
 def _index(archive: Entry) -> archives.Archive:
-    return _open_archive(archive, archive.stamp, (os.getpid(), threading.get_ident()))
+    return _open_archive(archive, archive._disk_stamp, (os.getpid(), threading.get_ident()))
 
 
 @lru_cache(maxsize=3)

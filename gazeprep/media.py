@@ -2,30 +2,39 @@
 
 import io
 from dataclasses import dataclass
+from numbers import Real
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+import pillow_heif
 from PIL import ExifTags, Image, ImageOps
 
-from . import pictures, video, video_copy
+from . import pictures, video_copy
 from .camera import Camera
 from .entries import Entry
 from .errors import GazeError, UnusableFrame
-from .files import AnyPath, atomic, refuse_existing, refuse_input
-from .pictures import Picture
+from .files import AnyPath, atomic, refuse_input
+from .listing import MEDIA, further_frames, is_video, walk, why_unread
+from .pictures import Picture, open_image, read_exif
 from .readers.calibration import Calibration
-from .readers.folder import MEDIA, UNSUPPORTED, WHY_UNSUPPORTED, Lens, walk
+from .readers.folder import Lens
 
-_SAVING: dict[str, Any] = {
-    "quality": 95,
-    "subsampling": 0,
-    "lossless": True,
-    "exact": True,
-    "compress_level": 1,
+_LOSSY: dict[str, Any] = {"quality": 95, "subsampling": "4:4:4"}
+_SAVING: dict[str, dict[str, Any]] = {
+    **dict.fromkeys((*pictures.JPEG_SUFFIXES, ".mpo", ".avif"), _LOSSY),
+    **{suffix: {"quality": 80} for suffix in (".heic", ".heif")},
+    ".webp": {"lossless": True, "exact": True},
+    ".png": {"compress_level": 1},
 }
-"""Each format takes the options that it knows."""
-_WITH_ALPHA = (".png", ".webp", ".tif", ".tiff")
+_WITHOUT_ALPHA = (*pictures.JPEG_SUFFIXES, ".mpo", ".bmp")
+_TAG = ExifTags.Base
+_MAIN_TAGS = (
+    _TAG.XResolution, _TAG.YResolution, _TAG.ResolutionUnit,
+    _TAG.WhitePoint, _TAG.PrimaryChromaticities,
+)  # fmt: skip
+_EXPOSURE_TAGS = (_TAG.FocalLength, _TAG.FocalLengthIn35mmFilm, _TAG.ColorSpace, _TAG.Gamma)
+"""A copy keeps only these, which say how it looks. Others can tell a place, a time or an owner."""
 
 
 @dataclass(frozen=True)
@@ -34,50 +43,60 @@ class Item:
     """Its path from the folder that was named."""
     path: Path
     output: Path | None
+    unread: UnusableFrame | None = None
+    """Why it is passed over, by its name."""
 
     @property
     def is_video(self) -> bool:
-        return self.path.suffix.lower() in video.SUFFIXES
+        return is_video(self.name) and not self.unread
 
     @property
     def entry(self) -> Entry:
         return Entry(self.path.as_posix())
 
     def picture(self) -> Picture:
-        if self.path.suffix.lower() in UNSUPPORTED:
-            raise UnusableFrame(*WHY_UNSUPPORTED)
+        if self.unread:
+            raise self.unread
         return Picture(self.entry.read())
+
+    def unread_frames(self) -> dict[str, str]:
+        """What a photo holds besides its picture, and why that is left out."""
+        count = further_frames(self.entry)
+        return {f"{count:,} further frame(s)": "only a picture's first is read"} if count else {}
 
 
 def is_media(path: Path) -> bool:
     return path.is_dir() or path.suffix.lower() in MEDIA
 
 
-def items_in(source: Path, output: Path | None, overwrite: bool, option: str = "-o") -> list[Item]:
-    """Every output is checked here, before any is written."""
+def items_in(source: Path, output: Path | None, option: str = "-o") -> list[Item]:
+    """Every file of a folder is an item, so that those that are not read can be listed."""
     if output:
         refuse_input(output, source, option=option)
     if not source.is_dir():
-        items = [Item(source.name, source, output)]
-    else:
-        if output and output.is_file():
-            raise GazeError(f"{source} is a folder, so {option} {output} has to be one too.")
-        names = [name for name, _ in walk(Entry.at(source)) if is_media(source / name)]
-        items = [Item(name, source / name, output and output / _copy_name(name)) for name in names]
-    if not items:
-        raise GazeError(f"{source} has no photos or videos.")
-    for item in items:
-        if item.output and item.path.suffix.lower() not in UNSUPPORTED:
-            refuse_input(item.output, source, item.path, option=option)
-            kinds = video_copy.SUFFIXES if item.is_video else pictures.SUFFIXES
-            refuse_existing(item.output, overwrite, option, kinds)
+        return [Item(source.name, source, output, why_unread(source.name.lstrip(".")))]
+    if output and output.is_file():
+        raise GazeError(f"{source} is a folder, so {option} {output} has to be one too.")
+    names = [name for name, _ in walk(Entry.at(source))]
+    if all(map(why_unread, names)):
+        raise GazeError(f"{source} has no photos or videos in a format that can be read.")
+    items, taken = [], set(map(str.casefold, names))
+    for name in names:
+        unread = why_unread(name)
+        copy = None if unread or not output else output / _copy_name(name, taken)
+        items.append(Item(name, source / name, copy, unread))
     return items
 
 
-def _copy_name(name: str) -> str:
+def _copy_name(name: str, taken: set[str]) -> str:
     """The old suffix stays in the name, so that a.avi and a.webm do not collide."""
-    suffix = Path(name).suffix.lower()
-    return name + ".mkv" * (suffix in video.SUFFIXES and suffix not in video_copy.SUFFIXES)
+    if is_video(name):
+        added = "" if name.lower().endswith(video_copy.SUFFIXES) else ".mkv"
+    else:  # A GIF's 256 colours would change the whole picture.
+        added = ".png" if name.lower().endswith(".gif") else ""
+    while added and (name := name + added).casefold() in taken:
+        pass
+    return name
 
 
 def lens_for(calibration: AnyPath | None) -> Lens:
@@ -91,17 +110,30 @@ def camera_of(pixels: np.ndarray, lens: Lens = Picture.likely_camera) -> Camera:
 
 
 def save_photo(path: Path, pixels: np.ndarray, original: Path | None = None) -> None:
-    """Upright, with the original's transparency, colour profile and EXIF."""
-    image, facts = Image.fromarray(pixels), {}
+    """Write upright pixels with the original's transparency, colours and focal length."""
+    image, suffix, facts = Image.fromarray(pixels), path.suffix.lower(), {}
     if original:
-        with Image.open(io.BytesIO(original.read_bytes()), formats=pictures.FORMATS) as opened:
-            if opened.has_transparency_data and path.suffix.lower() in _WITH_ALPHA:
-                image.putalpha(ImageOps.exif_transpose(opened).convert("RGBA").getchannel("A"))
-            if opened.mode in ("RGB", "RGBA", "P"):
-                facts["icc_profile"] = opened.info.get("icc_profile")
-            if opened.format != "TIFF":  # Its tags describe the layout of its own pixels.
-                facts["exif"] = exif = Image.Image.getexif(opened)
-                exif.pop(ExifTags.Base.Orientation, None)
+        opened = open_image(io.BytesIO(original.read_bytes()))
+        if opened.mode in ("RGB", "RGBA", "P") and opened.info.get("icc_profile"):
+            facts["icc_profile"] = opened.info["icc_profile"]
+        if exif := _harmless_exif(opened):
+            facts["exif"] = exif.tobytes()
+        if opened.has_transparency_data and suffix not in _WITHOUT_ALPHA:
+            image.putalpha(ImageOps.exif_transpose(opened).convert("RGBA").getchannel("A"))
+    if suffix in (".heic", ".heif"):
+        pillow_heif.register_heif_opener()
     with atomic(path) as temporary:
-        saving = {} if path.suffix.lower() in (".tif", ".tiff") else _SAVING
-        image.save(temporary, **saving, **facts)
+        try:
+            image.save(temporary, **_SAVING.get(suffix, {}), **facts)
+        except (ValueError, RuntimeError) as error:  # Such as a side too long for the format.
+            raise UnusableFrame("photo cannot be copied", str(error).strip()) from None
+
+
+def _harmless_exif(image: Image.Image) -> Image.Exif:
+    main, exposure = (
+        {tag: tags[tag] for tag in wanted if isinstance(tags.get(tag), Real | tuple)}
+        for tags, wanted in zip(read_exif(image), (_MAIN_TAGS, _EXPOSURE_TAGS), strict=True)
+    )
+    exif = Image.Exif()
+    exif.update(main | ({ExifTags.IFD.Exif: exposure} if exposure else {}))
+    return exif

@@ -1,10 +1,9 @@
-"""A copy of a video with some pixels changed. Its sound, timing, rotation and colours stay."""
+"""A copy of a video with some pixels changed. Its sound, timing and looks stay, and no tags."""
 
 from collections import deque
 from collections.abc import Iterator
 from concurrent.futures import Executor, Future, ThreadPoolExecutor
 from contextlib import contextmanager
-from fractions import Fraction
 from pathlib import Path
 from typing import Any
 
@@ -14,12 +13,15 @@ import numpy as np
 from av.video.frame import PictureType
 from av.video.reformatter import ColorRange, Colorspace
 
-from .errors import GazeError, UnusableFrame
+from .errors import UnusableFrame
 from .files import atomic
-from .video import Shot, Video
+from .video import Display, Shot, Video, display_matrix, resized
+from .video_streams import OtherStreams
 
 SUFFIXES = (".mp4", ".mov", ".m4v", ".mkv")
 _H264 = {"crf": "20", "preset": "veryfast"}
+_REPEATABLE = {"fflags": "+bitexact"}
+"""Else Matroska gets random identifiers."""
 _QUEUED_FRAMES = 16
 _COLOUR_TAGS = ("colorspace", "color_range", "color_primaries", "color_trc")
 _MATRICES = {1: Colorspace.ITU709, 9: Colorspace.BT2020}
@@ -30,24 +32,14 @@ class VideoCopy:
     """Take each frame from `batches`, and give it back to `write`, in order."""
 
     def __init__(
-        self, video: Video, container: av.container.OutputContainer, name: Path, thread: Executor
+        self, video: Video, container: av.container.OutputContainer, thread: Executor
     ) -> None:
         self._video, self._container, self._thread = video, container, thread
         self._queued: deque[Future[None]] = deque()
-        container.metadata.update(video.container.metadata)
         self._stream = container.add_stream("libx264", video.rate, _H264)
-        self._copies = {}
-        for stream in (*video.container.streams.audio, *video.container.streams.subtitles):
-            try:
-                copy = self._copies[stream.index] = container.add_stream_from_template(stream)
-            except ValueError:
-                suffix = Path(video.file.name).suffix.lower()
-                raise GazeError(
-                    f"{name} cannot hold the {stream.type} of {video.file.name}. "
-                    f"End its name in {suffix if suffix in SUFFIXES else '.mkv'}."
-                ) from None
-            copy.metadata.update(stream.metadata)
-            copy.disposition = stream.disposition
+        self._others = OtherStreams(video, container)
+        self.left_out = self._others.left_out
+        """The streams that the copy lacks, each with its reason."""
         self._waiting: deque[av.Packet] = deque()
         self._last_pts: int | None = None
         self._durations: dict[int, int] = {}
@@ -59,17 +51,20 @@ class VideoCopy:
         try:
             with (
                 atomic(path) as temporary,
-                av.open(temporary.absolute(), "w") as container,  # Or `a:b` is a protocol.
+                # A path that is not absolute could pass for a protocol, as `a:b` does.
+                av.open(temporary.absolute(), "w", options=_REPEATABLE) as container,
                 ThreadPoolExecutor(1) as thread,
             ):
-                copy = cls(video, container, path, thread)
+                copy = cls(video, container, thread)
                 yield copy
                 copy._finish()
         except av.FFmpegError as error:
-            raise GazeError(f"{path} could not be written: {error.strerror}.") from None
+            if isinstance(error, OSError):  # A full disk would fail the other files too.
+                raise OSError(error.errno, error.strerror, str(path)) from None
+            raise UnusableFrame("video cannot be copied", str(error.strerror)) from None
 
     def batches(self) -> Iterator[list[Shot]]:
-        return self._video.batches(self._keep)
+        return self._video.batches(self._waiting.append)
 
     def write(self, shot: Shot, pixels: np.ndarray) -> None:
         """Only what differs from `shot.pixels` goes through RGB, so the rest is not rounded."""
@@ -87,19 +82,23 @@ class VideoCopy:
     def _write(self, shot: Shot, pixels: np.ndarray) -> None:
         codec = self._stream.codec_context
         if self._last_pts is None:
-            self._describe(shot.frame)
-        frame = _as_yuv(shot.frame, codec.pix_fmt, shot.frame)
-        if pixels is not shot.pixels:
-            _add_difference(frame, *(np.rot90(p, -shot.turns) for p in (shot.pixels, pixels)))
-        frame = frame.reformat(codec.width, codec.height)  # A call's size can change midway.
+            self._describe(shot)
+        if shot.display == self._display:
+            frame = _as_yuv(shot.frame, codec.pix_fmt, shot.frame)
+            if pixels is not shot.pixels:
+                _add_difference(frame, *map(shot.display.stored, (shot.pixels, pixels)))
+        else:  # A call's size can change midway, and a file has only one.
+            frame = av.VideoFrame.from_ndarray(_letterboxed(pixels, self._display), "rgb24")
+            frame = _as_yuv(frame, codec.pix_fmt, self._first)
         pts = round(shot.seconds / float(codec.time_base))
         frame.pts = self._last_pts = pts if self._last_pts is None else max(pts, self._last_pts + 1)
         frame.time_base, frame.pict_type = codec.time_base, PictureType.NONE
         self._durations[frame.pts] = shot.frame.duration
         self._encode(frame)
 
-    def _describe(self, first: av.VideoFrame) -> None:
-        source, codec = self._video.stream, self._stream.codec_context
+    def _describe(self, shot: Shot) -> None:
+        source, codec, first = self._video.stream, self._stream.codec_context, shot.frame
+        self._display, self._first = shot.display, first
         codec.width, codec.height = first.width, first.height
         chroma = "444" if first.width % 2 or first.height % 2 else "420"
         codec.pix_fmt = f"yuv{chroma}p" + "10le" * (first.format.components[0].bits > 8)
@@ -108,14 +107,9 @@ class VideoCopy:
         tagged = _as_yuv(first, codec.pix_fmt, first)
         for tag in _COLOUR_TAGS:
             setattr(codec, tag, getattr(tagged, tag))
-        if ratio := source.sample_aspect_ratio:
-            codec.sample_aspect_ratio = Fraction(ratio.numerator, ratio.denominator)
-        if matrix := first.side_data.get("DISPLAYMATRIX"):
-            self._stream.set_display_matrix(np.frombuffer(bytes(matrix), np.int32).tolist())
-
-    def _keep(self, packet: av.Packet) -> None:
-        if packet.stream_index in self._copies and packet.size:
-            self._waiting.append(packet)
+        codec.sample_aspect_ratio = shot.display.pixel_aspect
+        if matrix := display_matrix(first):
+            self._stream.set_display_matrix(matrix)
 
     def _encode(self, frame: av.VideoFrame | None) -> None:
         packets: list[av.Packet] = self._stream.encode(frame)
@@ -123,9 +117,20 @@ class VideoCopy:
             packet.duration = self._durations.pop(packet.pts or 0, 0)
         # Nothing can be written before the first frame has described the stream.
         while self._waiting:
-            packets.append(other := self._waiting.popleft())
-            other.stream = self._copies[other.stream_index]
+            packets += self._others.carried(self._waiting.popleft())
         self._container.mux(packets)
+
+
+def _letterboxed(pixels: np.ndarray, display: Display) -> np.ndarray:
+    """As stored for `display`, with black bars, so that nothing is squashed."""
+    turned, (width, height) = display.orientation.stored(pixels), display.stored_size
+    scale = min(np.divide(display.square_size, turned.shape[1::-1]))
+    across = round(scale * turned.shape[1] / float(display.pixel_aspect))
+    across, down = int(np.clip(across, 1, width)), max(1, round(scale * len(turned)))
+    boxed = np.zeros((height, width, 3), np.uint8)
+    top, left = (height - down) // 2, (width - across) // 2
+    boxed[top : top + down, left : left + across] = resized(turned, (across, down))
+    return boxed
 
 
 def _as_yuv(frame: av.VideoFrame, layout: str | None, like: av.VideoFrame) -> av.VideoFrame:

@@ -56,7 +56,7 @@ def test_each_bad_frame_is_listed_with_its_reason(raw_copy, tmp_path):
     frames[1].write_bytes(frames[1].read_bytes()[:9000])
     frames[2].write_text("not a picture")
     Image.new("RGB", Image.open(frames[3]).size, "grey").save(frames[3])
-    Image.new("1", (9000, 9000)).save(frames[4], "PNG")
+    Image.new("1", (15000, 15000)).save(frames[4], "PNG")
     frames[5].rename(frames[5].with_suffix(".JPG"))
     names = json.loads((root / "09001/frames.json").read_text())
     names[6] = "../../09002/frames/00006.jpg"
@@ -89,7 +89,11 @@ def test_members_that_lead_outside_or_are_too_large_are_never_read(raw, tmp_path
     monkeypatch.setattr(entries, "MAX_FILE_BYTES", 2**20)
     output = preprocess("folder", tmp_path / "raw.tar", tmp_path / "out.h5").output
     assert StripFile(output).column("file_name").tolist() == [b"a/good.jpg", b"b/good.jpg"]
-    assert skipped(output) == {"a/large.jpg": "file too large"}
+    assert skipped(output) == {
+        "a/large.jpg": "file too large",
+        "a/link.jpg": "link or special file",
+        "a/(up)/(up)/escaped.jpg": "path outside the dataset",
+    }
 
 
 def test_an_archive_that_inflates_too_far_is_refused(tmp_path):

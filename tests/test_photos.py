@@ -1,5 +1,6 @@
 import csv
 import json
+import os
 
 import cv2
 import numpy as np
@@ -9,12 +10,13 @@ from sitter import CAMERA, OWN, PERSON, Oracle, near_the_eyes, photo, scene
 
 import cudaghr
 from cudaghr.photos.change import mask
-from cudaghr.photos.table import as_row
+from cudaghr.photos.table import as_row, save_table
 from gazeprep import Camera, GazeError, StripFile, find_faces, inspect, preprocess
 from gazeprep.arrows import GAZE_COLOUR
 from gazeprep.normalization import View
 from gazeprep.synth.layouts import save_calibration
 from gazeprep.synth.render import render
+from gazeprep.video import write_video
 
 
 def changed(before, after):
@@ -139,19 +141,25 @@ def test_a_photo_keeps_its_transparency_profile_and_lens(tmp_path, suffix):
 
 def test_a_folder_is_mirrored_and_its_failures_are_named(tmp_path):
     (tmp_path / "in/anna").mkdir(parents=True)
-    good = [
-        f"anna/{n}.{kind}" for n, kind in enumerate(["JPG", "jpeg", "png", "bmp", "tif", "webp"])
-    ]
+    kinds = ["JPG", "jpeg", "jfif", "mpo", "png", "bmp", "tif", "webp", "avif"]
+    good = [f"anna/{n}.{kind}" for n, kind in enumerate(kinds)]
     for name in good:
         Image.fromarray(photo()).save(tmp_path / "in" / name)
     Image.new("RGB", (99, 99)).save(tmp_path / "in/wall.png")
-    for name in ("broken.jpg", "phone.heic", "notes.txt", ".hidden.png"):
+    for name in ("broken.jpg", "raw.dng", "notes.txt", ".hidden.png"):
         (tmp_path / "in" / name).write_text("words")
+    for name, target in {"gone.jpg": "x", "gone.mp4": "x", "circle.jpg": "circle.jpg"}.items():
+        (tmp_path / "in" / name).symlink_to(target)
     done = cudaghr.redirect(Oracle(), tmp_path / "in", tmp_path / "out", [0, 0])
     reasons = {name: reason.split(":")[0] for name, reason in done.skipped.items()}
     assert reasons == {
         "broken.jpg": "corrupt image",
-        "phone.heic": "unsupported format",
+        "raw.dng": "unsupported format",
+        "notes.txt": "not a photo or video",
+        ".hidden.png": "hidden",
+        "gone.jpg": "missing file",
+        "gone.mp4": "missing file",
+        "circle.jpg": "missing file",
         "wall.png": "no face",
     }
     assert {p.relative_to(tmp_path / "out").as_posix() for p in tmp_path.glob("out/**/*.*")} == {
@@ -224,9 +232,24 @@ def test_the_table_is_csv_or_json_and_never_passes_for_labels(gaze, trained, tmp
     Image.new("RGB", (99, 99)).save(tmp_path / "in/wall.png")
     gaze("estimate", trained[1], "in", "-o", "in/gaze.csv")
     rows = list(csv.DictReader((tmp_path / "in/gaze.csv").read_text().splitlines()))
-    me, wall = json.loads(gaze("estimate", trained[1], "in", "--json"))
+    me, _, wall = json.loads(gaze("estimate", trained[1], "in", "--json"))
     assert (rows[0]["file"], me["file"], me["face"]) == ("'=me.png", "=me.png", 0)
     assert float(rows[0]["gaze_yaw_deg"]) == me["gaze_yaw_deg"] == pytest.approx(12, abs=8)
     assert wall["gaze_yaw_deg"] is None and wall["remark"].startswith("no face")
     with pytest.raises(GazeError, match="estimates"):
         preprocess("folder", tmp_path / "in", tmp_path / "a.h5")
+
+
+def test_awkward_names_keep_their_rows(tmp_path):
+    (tmp_path / "in").mkdir()
+    for name in (b"caf\xe9.png", b"a\rb.png"):
+        Image.fromarray(photo()).save(tmp_path / "in" / os.fsdecode(name))
+    write_video(tmp_path / "in" / os.fsdecode(b"\xff.mp4"), [photo()], (480, 360))
+    (tmp_path / "in" / os.fsdecode(b"\xfe.mp4")).write_text("words")
+    for kind, read in {"csv": csv.DictReader, "json": json.load}.items():
+        rows = cudaghr.estimate(Oracle(), tmp_path / "in", overlay=tmp_path / kind)
+        save_table(rows, tmp_path / f"table.{kind}")
+        with (tmp_path / f"table.{kind}").open(encoding="utf-8", newline="") as table:
+            names = [row["file"] for row in read(table)]
+        assert names == ["a\rb.png", r"caf\xe9.png", r"\xfe.mp4", r"\xff.mp4"]
+        assert len(list((tmp_path / kind).iterdir())) == 3

@@ -166,10 +166,8 @@ def test_a_truncated_video_is_refused_and_nothing_is_replaced(tmp_path, suffix, 
     assert output.read_text() == "precious" and len(list(tmp_path.iterdir())) == 2
 
 
-def test_damage_within_and_sound_that_does_not_fit_are_refused(tmp_path):
+def test_damage_within_is_refused(tmp_path):
     source = record(tmp_path / "a.mkv", [photo()] * 4, sound="wavpack")
-    with pytest.raises(GazeError, match=r"cannot hold the audio.*\.mkv"):
-        cudaghr.redirect(Oracle(), source, tmp_path / "b.mp4", [0, 0])
     data = bytearray(source.read_bytes())
     data[5000:5400] = bytes(range(200)) * 2
     source.write_bytes(data)

@@ -1,16 +1,18 @@
 """The whole of `gaze estimate`."""
 
-from collections.abc import Iterator, Sequence
-from contextlib import nullcontext
+from collections.abc import Generator, Iterator, Sequence
+from contextlib import closing, contextmanager, nullcontext
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
-from gazeprep import pictures
 from gazeprep.arrows import draw_arrows, with_arrows
+from gazeprep.camera import VirtualCamera
+from gazeprep.copies import Copies
 from gazeprep.errors import UnusableFrame
-from gazeprep.files import AnyPath, refuse_existing, refuse_input
+from gazeprep.files import AnyPath
 from gazeprep.head_pose import Pose
 from gazeprep.inspection.sample import spread
 from gazeprep.media import Item, is_media, items_in, lens_for, save_photo
@@ -26,7 +28,15 @@ from ..evaluation.measures import read_all
 from ..images import tiled
 from ..model import Model
 from ..training.strips import Strips
-from .reading import NO_FACE, Reading, each_item, read_faces, read_shots, refuse_misplaced
+from .reading import (
+    NO_FACE,
+    Reading,
+    each_item,
+    job_stamp,
+    read_faces,
+    read_shots,
+    refuse_misplaced,
+)
 
 Place = dict[str, str | float | None]
 _SHEET_COLUMNS, _SHEET_STRIPS = 4, 48
@@ -61,22 +71,79 @@ def estimate(
 
     The work is done as the estimates are taken. `overlay` gets a copy with arrows.
     """
+    options = overlay, face, subjects, calibration, overwrite, progress
+    with estimating(model, source, *options) as estimates:
+        yield from estimates
+
+
+@contextmanager
+def estimating(
+    model: Model,
+    source: AnyPath,
+    overlay: AnyPath | None,
+    face: int | None,
+    subjects: Sequence[str] | None,
+    calibration: AnyPath | None,
+    overwrite: bool,
+    progress: bool,
+) -> Iterator[Iterator[Estimate]]:
+    """Like `estimate`, but the job counts as unfinished until the caller has saved the rows."""
     source, overlay = Path(source), None if overlay is None else Path(overlay)
     refuse_misplaced(source, face, subjects, calibration)
-    if not is_media(source):
-        yield from _strips(model, StripFile(source), subjects, overlay, overwrite, progress)
-        return
-    items, lens = items_in(source, overlay, overwrite, "--overlay"), lens_for(calibration)
+    items, lens = items_in(source, overlay, "--overlay"), lens_for(calibration)
+    job = job_stamp(model, lens, "estimate", face, subjects) if overlay else ""
+    with (
+        Copies.at(overlay, source, items, job, overwrite, "--overlay")
+        if overlay
+        else nullcontext() as copies
+    ):
+        if is_media(source):
+            with closing(_media(model, items, copies, source, face, lens, progress)) as estimates:
+                yield estimates
+        else:
+            yield _strips(model, items[0], copies, subjects, progress)
 
+
+def _media(
+    model: Model,
+    items: list[Item],
+    copies: Copies | None,
+    source: Path,
+    face: int | None,
+    lens: Lens,
+    progress: bool,
+) -> Generator[Estimate, None, None]:
     def work(item: Item) -> Iterator[Estimate]:
         if item.is_video:
             return _video(model, item, face, lens, progress)
         return _photo(model, item, face, lens)
 
-    for item, result in each_item(model, items, work, source, progress):
+    def recorded(item: Item) -> Iterator[Estimate]:
+        assert copies
+        rows = copies.results(lambda item: map(_packed, work(item)), item)
+        return (_unpacked(row, model.card.virtual_camera) for row in rows)
+
+    for item, result in each_item(model, items, recorded if copies else work, source, progress):
         if isinstance(result, UnusableFrame):
             result = Estimate(_place(item), remark=str(result))
         yield result
+
+
+def _packed(estimate: Estimate) -> list[Any]:
+    labels, view = estimate.labels, estimate.view
+    angles = None if labels is None else labels.tolist()
+    pose = view and view.pose.vector.tolist()
+    return [estimate.place, angles, pose, estimate.intrinsics, estimate.remark]
+
+
+def _unpacked(row: list[Any], crop: VirtualCamera) -> Estimate:
+    place, labels, pose, *rest = row
+    view = pose and View.of(Pose.from_vector(np.array(pose)), crop)
+    return Estimate(place, labels and np.array(labels, np.float32), view, *rest)
+
+
+def _left_out(item: Item, parts: dict[str, str]) -> Iterator[Estimate]:
+    return (Estimate(_place(item), remark=f"left out {part}: {why}") for part, why in parts.items())
 
 
 def _place(item: Item, frame: int | None = None, seconds: float | None = None) -> Place:
@@ -106,7 +173,8 @@ def _photo(model: Model, item: Item, face: int | None, lens: Lens) -> Iterator[E
     readings = read_faces(model, image, lens(picture), face)
     if item.output:
         save_photo(item.output, _with_arrows(image, readings), item.path)
-    return _estimates(_place(item), readings)
+    yield from _estimates(_place(item), readings)
+    yield from _left_out(item, item.unread_frames())
 
 
 def _video(
@@ -124,22 +192,24 @@ def _video(
                     copy.write(shot, _with_arrows(shot.pixels, readings))
                 yield from _estimates(_place(item, shot.index, round(shot.seconds, 6)), readings)
             bar.update(len(batch))
+        unread = dict.fromkeys(video.unread(), "only one video is read")
+    yield from _left_out(item, copy.left_out if copy else unread)
 
 
 def _strips(
-    model: Model,
-    file: StripFile,
-    subjects: Sequence[str] | None,
-    overlay: Path | None,
-    overwrite: bool,
-    progress: bool,
+    model: Model, item: Item, copies: Copies | None, subjects: Sequence[str] | None, progress: bool
 ) -> Iterator[Estimate]:
+    file = StripFile(item.path)
     model.card.require_camera_of(file)
     chosen = file.select(subjects)
-    if overlay:
-        refuse_input(overlay, file.path, option="--overlay")
-        refuse_existing(overlay, overwrite, "--overlay", pictures.SUFFIXES)
-        save_photo(overlay, _sheet(model, Strips(file, chosen)))
+
+    def draw(item: Item) -> list[None]:
+        assert item.output
+        save_photo(item.output, _sheet(model, Strips(file, chosen)))
+        return []
+
+    if copies:
+        yield from copies.results(draw, item)
     total = sum(file.counts[subject] for subject in chosen)
     with progress_bar(file.path.name, total, "strip", progress) as bar:
         for subject in chosen:

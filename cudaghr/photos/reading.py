@@ -1,5 +1,6 @@
 """The faces of a photo or of a video's frames, each with the model's reading of it."""
 
+import hashlib
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import islice
@@ -7,12 +8,15 @@ from pathlib import Path
 from typing import TypeVar
 
 import numpy as np
+import torch
 
 from gazeprep.camera import Camera
+from gazeprep.entries import digest
 from gazeprep.errors import GazeError, UnusableFrame
 from gazeprep.faces import Face, FaceTracker, find_faces
 from gazeprep.files import AnyPath
 from gazeprep.media import Item, camera_of, is_media
+from gazeprep.pictures import Picture
 from gazeprep.progress import progress_bar
 from gazeprep.readers.folder import Lens
 from gazeprep.video import Shot
@@ -56,11 +60,14 @@ def read_shots(
     model: Model, batches: Iterable[list[Shot]], lens: Lens, face: int | None, smooth: bool
 ) -> Iterator[list[tuple[Shot, list[Reading]]]]:
     """In batches, for the networks' sake."""
-    tracker = FaceTracker(model.card.virtual_camera, smooth)
+    display = None
     for batch in batches:
-        faces = [
-            _chosen(tracker(s.pixels, camera_of(s.pixels, lens), s.seconds), face) for s in batch
-        ]
+        faces = []
+        for shot in batch:
+            if shot.display != display:  # At another size, a face is somewhere else.
+                display, tracker = shot.display, FaceTracker(model.card.virtual_camera, smooth)
+            camera = shot.display.camera(lens, Picture(shot.pixels))
+            faces.append(_chosen(tracker(shot.pixels, camera, shot.seconds), face))
         readings = _read(model, [each for some in faces for each in some])
         yield [(s, list(islice(readings, len(some)))) for s, some in zip(batch, faces, strict=True)]
 
@@ -85,6 +92,8 @@ def each_item(
 
     def results(item: Item) -> Iterator[tuple[Item, Result | UnusableFrame]]:
         try:
+            if item.unread:
+                raise item.unread
             yield from ((item, result) for result in work(item))
         except UnusableFrame as problem:
             if not source.is_dir():
@@ -105,6 +114,16 @@ def each_item(
         for item in items:
             if item.is_video:
                 yield from results(item)
+
+
+def job_stamp(model: Model, lens: Lens, *settings: object) -> str:
+    """Changes with the model's weights, the calibration or a setting, wherever their files are."""
+    weights = hashlib.sha256()
+    for network in getattr(model, "_networks", {}).values():
+        for tensor in network.state_dict().values():
+            weights.update(tensor.cpu().flatten().view(torch.uint8).numpy())
+    calibration = getattr(lens, "__self__", None)
+    return digest(map(repr, (weights.hexdigest(), model.card, calibration, *settings)))
 
 
 def refuse_misplaced(

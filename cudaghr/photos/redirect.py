@@ -1,13 +1,17 @@
 """The whole of `gaze redirect`."""
 
+from collections import Counter
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
 
+import numpy as np
 from numpy.typing import ArrayLike
 
+from gazeprep.copies import Copies
 from gazeprep.errors import GazeError, UnusableFrame
-from gazeprep.files import AnyPath, refuse_existing, refuse_input
+from gazeprep.files import AnyPath, claimed, refuse_existing, refuse_input
 from gazeprep.media import Item, is_media, items_in, lens_for, save_photo
 from gazeprep.progress import progress_bar
 from gazeprep.readers.folder import Lens
@@ -18,7 +22,7 @@ from gazeprep.video_copy import VideoCopy
 from ..model import Model
 from .aim import Aim
 from .editing import Tally, edited_photo, edited_shots
-from .reading import each_item, read_faces, read_shots, refuse_misplaced
+from .reading import each_item, job_stamp, read_faces, read_shots, refuse_misplaced
 from .strip_files import redirect_strip_file
 
 ONLY_STRIPS = "A strip cannot turn a whole head, so a new head pose gives only the eye strip."
@@ -35,6 +39,8 @@ class Redirected:
     skipped: dict[str, str]
     """A folder's files that got no copy, and why."""
     only_strips: bool
+    left_out: dict[str, dict[str, str]] = field(default_factory=dict)
+    """For each file, the streams or frames that its copy lacks, and why."""
 
 
 def redirect(
@@ -55,40 +61,54 @@ def redirect(
     """Copy a photo, a video, a folder of them or a strip file, with another gaze.
 
     Angles are as in `redirect_image`. With `head`, the result is strips as the network draws them.
+    After an interruption, the same call keeps the copies that are finished and makes the rest.
     """
     source, output, aim = Path(source), Path(output), Aim.of(model.card, gaze, by, head, force)
     refuse_misplaced(source, face, subjects, calibration)
     if not is_media(source):
         refuse_input(output, source)
         file = StripFile(source)
-        refuse_existing(output, overwrite, suffix=".h5")
-        tally = redirect_strip_file(model, file, output, subjects, aim, progress)
+        with claimed(output):
+            refuse_existing(output, overwrite, suffix=".h5")
+            tally = redirect_strip_file(model, file, output, subjects, aim, progress)
         return Redirected(output, 1, tally.redirected, dict(tally.left_alone), {}, aim.turns_head)
 
-    items, lens = items_in(source, output, overwrite), lens_for(calibration)
+    items, lens = items_in(source, output), lens_for(calibration)
     if aim.turns_head and any(item.is_video for item in items):
         raise GazeError(
             f"{ONLY_STRIPS} For a video, run `gaze preprocess folder` and redirect that file."
         )
 
-    def work(item: Item) -> Iterator[Tally]:
+    def work(item: Item) -> Iterator[tuple[int, Counter[str], dict[str, str]]]:
         if item.is_video:
-            yield _video(model, item, aim, face, lens, progress)
+            own, lacks = _video(model, item, aim, face, lens, progress)
         else:
-            yield _photo(model, item, aim, face, lens)
+            own, lacks = _photo(model, item, aim, face, lens), item.unread_frames()
+        yield own.redirected, own.left_alone, lacks
 
-    tally, skipped = Tally(), {}
-    for item, result in each_item(model, items, work, source, progress):
-        if isinstance(result, UnusableFrame):
-            skipped[item.name] = str(result)
-        else:
-            tally.add(result)
+    tally, skipped, left_out = Tally(), {}, {}
+    job = job_stamp(
+        model, lens, "redirect", face, force, np.r_[aim.gaze, aim.by, aim.head].tolist()
+    )
+    with Copies.at(output, source, items, job, overwrite) as copies:
+        for item, result in each_item(
+            model, items, partial(copies.results, work), source, progress
+        ):
+            if isinstance(result, UnusableFrame):
+                skipped[item.name] = str(result)
+                continue
+            redirected, left_alone, lacks = result
+            tally.add(Tally(redirected, Counter(left_alone)))
+            if lacks:
+                left_out[item.name] = lacks
     if not tally.redirected:
-        name, reason = next(iter(skipped.items()))
-        raise GazeError(f"No file in {source} can be used. The first, {name}, has: {reason}.")
-    written = len(items) - len(skipped)
+        name = next(item.name for item in items if not item.unread)
+        raise GazeError(
+            f"No file in {source} can be used. The first, {name}, has: {skipped[name]}."
+        )
+    written, left_alone = len(items) - len(skipped), dict(tally.left_alone)
     return Redirected(
-        output, written, tally.redirected, dict(tally.left_alone), skipped, aim.turns_head
+        output, written, tally.redirected, left_alone, skipped, aim.turns_head, left_out
     )
 
 
@@ -103,7 +123,7 @@ def _photo(model: Model, item: Item, aim: Aim, face: int | None, lens: Lens) -> 
 
 def _video(
     model: Model, item: Item, aim: Aim, face: int | None, lens: Lens, progress: bool
-) -> Tally:
+) -> tuple[Tally, dict[str, str]]:
     assert item.output
     tally = Tally()
     with (
@@ -116,4 +136,4 @@ def _video(
             copy.write(shot, pixels)
             bar.update()
         tally.require_some()
-    return tally
+    return tally, copy.left_out

@@ -12,7 +12,7 @@ import numpy as np
 from gazeprep.camera import STRIP
 from gazeprep.dataset import equalize
 from gazeprep.errors import GazeError
-from gazeprep.media import Item, save_photo
+from gazeprep.media import items_in, save_photo
 from gazeprep.strip_file import StripFile
 
 from ..model import Model
@@ -44,7 +44,7 @@ class Desk:
         self._opened = lru_cache(2)(self._open)
 
     def _open(self, photo: str) -> tuple[np.ndarray, list[Reading]]:
-        picture = Item("", Path(photo), None).picture()
+        picture = items_in(Path(photo), None)[0].picture()
         image, _ = picture.pixels()
         return image, read_faces(self._model, image, picture.likely_camera())
 

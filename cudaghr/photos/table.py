@@ -1,6 +1,7 @@
 """Estimates as CSV or JSON, a row at a time. Column names carry their units."""
 
 import csv
+import io
 import json
 import math
 from collections.abc import Iterable
@@ -10,7 +11,7 @@ from typing import Any, TextIO
 import numpy as np
 
 from gazeprep.angles import to_angles
-from gazeprep.files import AnyPath, atomic, refuse_existing
+from gazeprep.files import AnyPath, atomic, claimed, refuse_existing
 
 from .estimate import Estimate
 
@@ -23,6 +24,11 @@ _NUMBERS = (
 )
 
 
+def printable(text: object) -> str:
+    """A file name's bytes that are not UTF-8 become escapes, such as `\\xe9`."""
+    return str(text).encode(errors="surrogateescape").decode(errors="backslashreplace")
+
+
 def as_row(estimate: Estimate) -> dict[str, Any]:
     labels, view, numbers = estimate.labels, estimate.view, np.full(len(_NUMBERS), np.nan)
     if labels is not None:
@@ -32,17 +38,19 @@ def as_row(estimate: Estimate) -> dict[str, Any]:
             numbers[4:] = *np.degrees(to_angles(directions)).ravel(), *directions[0], *view.origin
     known = (number if math.isfinite(number) else None for number in numbers.round(4).tolist())
     columns = dict(zip(_NUMBERS, known, strict=True))
-    return estimate.place | columns | {"intrinsics": estimate.intrinsics, "remark": estimate.remark}
+    place = {key: printable(v) if key == "file" else v for key, v in estimate.place.items()}
+    remark = printable(estimate.remark)
+    return place | columns | {"intrinsics": estimate.intrinsics, "remark": remark}
 
 
 def write_table(estimates: Iterable[Estimate], stream: TextIO, as_json: bool) -> int:
     """Returns the number of rows."""
-    table, count = csv.writer(stream, lineterminator="\n"), 0
+    count = 0
     for count, row in enumerate(map(as_row, estimates), 1):
         if as_json:
             stream.write(("[\n" if count == 1 else ",\n") + json.dumps(row))
         else:
-            table.writerows([*[row.keys()] * (count == 1), map(_as_text, row.values())])
+            stream.write(_line(row) * (count == 1) + _line(map(_as_text, row.values())))
     if as_json:
         stream.write("\n]\n" if count else "[]\n")
     return count
@@ -51,12 +59,16 @@ def write_table(estimates: Iterable[Estimate], stream: TextIO, as_json: bool) ->
 def save_table(estimates: Iterable[Estimate], output: AnyPath, overwrite: bool = False) -> int:
     """As CSV or JSON, by the name."""
     path = Path(output)
-    refuse_existing(path, overwrite, suffix=(".csv", ".json"))
-    with (
-        atomic(path) as temporary,
-        temporary.open("w", encoding="utf-8", errors="backslashreplace", newline="") as stream,
-    ):
-        return write_table(estimates, stream, path.suffix.lower() == ".json")
+    with claimed(path):
+        refuse_existing(path, overwrite, suffix=(".csv", ".json"))
+        with atomic(path) as temporary, temporary.open("w", encoding="utf-8", newline="") as stream:
+            return write_table(estimates, stream, path.suffix.lower() == ".json")
+
+
+def _line(cells: Iterable[object]) -> str:
+    """`csv` quotes a carriage return only if its own lines end in one."""
+    csv.writer(line := io.StringIO(), lineterminator="\r\n").writerow(cells)
+    return line.getvalue()[:-2] + "\n"
 
 
 def _as_text(value: object) -> object:

@@ -2,7 +2,7 @@
 
 import math
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import cv2
 import numpy as np
@@ -14,6 +14,7 @@ from ..pictures import Picture
 from .common import read_text
 
 MAX_BYTES = 4 * 2**20
+_COMMENT = re.compile(r"\s*(#|//|```)")
 _MATRIX = ("cameramatrix", "intrinsicmatrix", "mtx", "k")
 _DISTORTION = ("distortioncoefficients", "distortioncoeffs", "distcoeffs", "distcoeff", "dist", "d")
 
@@ -27,7 +28,8 @@ class Calibration:
     def read(cls, file: Entry) -> "Calibration":
         if file.size > MAX_BYTES:
             raise UnusableFrame("bad calibration", f"{file}: the limit is {MAX_BYTES >> 20} MB")
-        text = read_text(file).lstrip()
+        lines = read_text(file).replace("\N{NO-BREAK SPACE}", " ").expandtabs(4).splitlines()
+        text = "\n".join(line for line in lines if not _COMMENT.match(line)).lstrip()
         if file.name.lower().endswith(("yml", "yaml")) and not text.startswith("%YAML"):
             text = "%YAML:1.0\n" + text
         try:
@@ -48,17 +50,35 @@ class Calibration:
             ):
                 raise ValueError("fisheye lenses are not supported")
             sides = [
-                round(nodes[key].real()) for key in ("imagewidth", "imageheight") if key in nodes
+                round(_numbers(nodes[key])[0])
+                for key in ("imagewidth", "imageheight")
+                if key in nodes
             ]
             camera = Camera.from_matrix(matrix.reshape(3, 3), terms)
         except (cv2.error, SystemError):
-            raise UnusableFrame("bad calibration", f"{file} is not a file of OpenCV's") from None
-        except (ValueError, GazeError) as error:
+            problem = f"{file} is not in the syntax of OpenCV's FileStorage, or lacks a number"
+            raise UnusableFrame("bad calibration", problem) from None
+        except (ValueError, OverflowError, GazeError) as error:
             raise UnusableFrame("bad calibration", f"{file}: {error}") from None
         return cls(camera, (sides[0], sides[1]) if len(sides) == 2 and min(sides) > 0 else None)
 
     def camera_for(self, picture: Picture) -> Camera:
         """A picture that was only resized is followed. Any other is not from this camera."""
+        if picture.stretch != (1, 1):
+            return self._with_square_pixels(*picture.stretch)._fitted(picture)
+        return self._fitted(picture)
+
+    def _with_square_pixels(self, across: float, down: float) -> "Calibration":
+        """OpenCV calibrates a video's pixels as stored, which shows in unequal focal lengths."""
+        old = self.camera
+        cx, cy = (old.cx + 0.5) * across - 0.5, (old.cy + 0.5) * down - 0.5
+        new = replace(old, fx=old.fx * across, fy=old.fy * down, cx=cx, cy=cy)
+        if abs(math.log(old.fx / old.fy)) < abs(math.log(new.fx / new.fy)):
+            return self
+        size = self.size and (round(self.size[0] * across), round(self.size[1] * down))
+        return Calibration(new, size)
+
+    def _fitted(self, picture: Picture) -> Camera:
         if self.size:
             factor = picture.width / self.size[0]
             if math.isclose(picture.height, factor * self.size[1], abs_tol=1):
@@ -81,6 +101,8 @@ def _numbers(node: cv2.FileNode) -> np.ndarray:
         return _numbers(node.getNode("data"))
     if node.isSeq():
         return np.concatenate([_numbers(node.at(index)) for index in range(node.size())])
+    if node.isString():
+        return np.array([float(node.string())])
     if not (node.isReal() or node.isInt()):
-        raise ValueError("a matrix holds something other than numbers")
+        raise ValueError("a number is missing")
     return np.array([node.real()])

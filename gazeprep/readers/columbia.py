@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from functools import partial
 
 from ..camera import Camera
-from ..entries import Entry
+from ..entries import Entry, digest
 from ..errors import GazeError
 from ..frames import Frame, GazeAngles, Recording
 from ..pictures import Picture
@@ -40,7 +40,8 @@ def read(raw: Entry) -> Iterator[Recording]:
     for name in sorted(photos):
         by_subject.setdefault(name[:4], []).append(photos[name])
     for subject, files in by_subject.items():
-        yield Recording(subject, partial(_frames, subject, files), len(files))
+        stamp = digest(file.name + file.stamp for file in files)
+        yield Recording(subject, partial(_frames, subject, files), len(files), stamp=stamp)
 
 
 def _frames(subject: str, photos: list[Entry]) -> Iterator[Frame]:

@@ -3,11 +3,14 @@
 import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
 
+import charset_normalizer
 import numpy as np
 
 from ..entries import Entry
 from ..errors import GazeError, UnusableFrame
 
+_ENCODINGS = ["utf_8", "utf_16", "cp1252"]
+"""Those of Excel and Notepad. A table has too few words to judge by, so the first fit is taken."""
 _SEPARATORS = re.compile(r"[\s,;|]+")
 
 
@@ -26,10 +29,10 @@ def _packing(entry: Entry) -> int:
 
 
 def read_text(file: Entry) -> str:
-    try:
-        return file.read().decode("utf-8-sig")
-    except UnicodeDecodeError:
-        raise UnusableFrame("bad annotation", f"{file} is not UTF-8. Save it as UTF-8.") from None
+    fitting = charset_normalizer.from_bytes(file.read(), cp_isolation=_ENCODINGS, threshold=9)
+    if not fitting:
+        raise UnusableFrame("bad annotation", f"{file} is not text. Save it as UTF-8.")
+    return str(min(fitting, key=lambda match: _ENCODINGS.index(match.encoding)))
 
 
 def rows(file: Entry, starts_a_row: str) -> Iterator[tuple[str, list[str]]]:

@@ -37,7 +37,7 @@ def read(raw: Entry) -> Iterator[Recording]:
             f"p{int(name.split('_')[0])}",
             name in states and states[name] / STATES,
         )
-        files = [*folder.children(r".*\.txt"), *([state_file] if state_file else [])]
+        files = [folder, *([state_file] if state_file else [])]
         frames = partial(_frames, f"{subject}/{name}/{VIDEO}", folder, state_file or None)
         stamp = " ".join(file.stamp for file in files)
         yield Recording(subject, frames, frame_count(folder / VIDEO), False, stamp)

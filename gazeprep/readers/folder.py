@@ -1,141 +1,148 @@
 """A user's own photos and videos: a subfolder per person, with optional gaze and calibration."""
 
 import posixpath
-import unicodedata
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass, replace
 from functools import partial
+from itertools import chain
 
 import numpy as np
 
-from .. import pictures, video
+from .. import video
 from ..camera import Camera
-from ..entries import MAX_SEARCH_DEPTH, Entry
-from ..errors import GazeError
-from ..frames import Frame, GazeAngles, Recording, Skipped
+from ..entries import Entry, digest
+from ..errors import GazeError, UnusableFrame
+from ..frames import Frame, Recording, Skipped
+from ..listing import further_frames, is_video, walk, why_unread
 from ..pictures import Picture
 from .calibration import Calibration
-from .gaze_table import read_gaze_table
+from .folder_annotations import Annotations, Targets
 
-Targets = dict[int | None, np.ndarray | GazeAngles | None]
-"""By frame index, which is None for a photo."""
 Lens = Callable[[Picture], Camera]
-_CALIBRATIONS = r".*(calib|camera|intrinsic).*\.(xml|ya?ml|json)"
-UNSUPPORTED = (".heic", ".heif", ".avif", ".gif", ".dng", ".cr2", ".nef", ".mts", ".wmv")
-MEDIA = pictures.SUFFIXES + video.SUFFIXES + UNSUPPORTED
-WHY_UNSUPPORTED = ("unsupported format", "convert it to JPEG, PNG or MP4")
+ONE_PERSON = "one_person.txt"
+"""Says that the subfolders beside it are one person's sessions."""
 _PHOTOS_PER_RECORDING = 4096
 
 
+@dataclass(frozen=True)
+class _File:
+    name: str
+    entry: Entry
+    targets: Targets
+    calibration: Calibration | None
+
+    @property
+    def lens(self) -> Lens:
+        return self.calibration.camera_for if self.calibration else Picture.likely_camera
+
+    @property
+    def stamp(self) -> str:
+        """Of the rows that concern it, since one table can serve every person."""
+        gaze = {k: v.tolist() if isinstance(v, np.ndarray) else v for k, v in self.targets.items()}
+        return f"{self.name} {self.entry.stamp} {gaze} {self.calibration}"
+
+
 def read(raw: Entry) -> Iterator[Recording]:
-    root = _unwrapped(raw)
-    files = dict(walk(root))
-    media = [path for path in files if path.lower().endswith(MEDIA)]
-    if not media:
-        raise GazeError(
-            f"{raw} has no photos or videos. Name a folder with a subfolder per person."
-        )
-    people: dict[str, list[str]] = {}
-    for path in media:
-        people.setdefault(path.partition("/")[0] if "/" in path else "", []).append(path)
-    if "" in people and root.name in people:
-        raise GazeError(f"{raw} has loose files and a subfolder {root.name}. Move them into one.")
-    tables = [path for path in files if path.lower().endswith((".csv", ".tsv"))]
-    targets, absent = _targets({path: files[path] for path in tables}, media)
-    stamp = " ".join(files[path].stamp for path in tables)
-    for person, paths in people.items():
-        subject = person or root.name
-        own = (root / person).children(_CALIBRATIONS) or root.children(_CALIBRATIONS)
-        if len(own) > 1:
-            raise GazeError(f"{own[0]} and {own[1].name} are both calibrations. Keep one.")
-        lens: Lens = Calibration.read(own[0]).camera_for if own else Picture.likely_camera
-        version = stamp + "".join(file.stamp for file in own)
-        items = [(p if person else f"{subject}/{p}", files[p], targets.get(p, {})) for p in paths]
-        photos = [item for item in items if not _is_video(item[0])]
-        for start in range(0, len(photos), _PHOTOS_PER_RECORDING):
-            some = photos[start : start + _PHOTOS_PER_RECORDING]
-            names = "".join(name for name, _, _ in some)
-            yield Recording(subject, partial(_photos, some, lens), len(some), stamp=version + names)
-        for name, file, known in (item for item in items if _is_video(item[0])):
-            frames = partial(_video, name, file, known, lens)
-            yield Recording(subject, frames, video.frame_count(file), False, version + file.stamp)
-    if absent:
-        yield Recording(subject, partial(list, absent), len(absent))
-
-
-def _unwrapped(raw: Entry) -> Entry:
-    """Past the folder that packing or unpacking puts around everything."""
     root = raw.entered()
     if not root.is_folder:
         raise GazeError(f"{raw} is a file. Put it in a folder, and name that.")
-    while len(inside := root.children()) == 1 and inside[0].is_folder:
-        if root.path and inside[0].name.casefold() != root.name.casefold():
-            break
-        root = inside[0]
-    return root
-
-
-def walk(folder: Entry, prefix: str = "") -> Iterator[tuple[str, Entry]]:
-    if prefix.count("/") > MAX_SEARCH_DEPTH:
+    files = dict(walk(root))
+    media = [path for path in files if not why_unread(path)]
+    if not media:
+        example = "".join(f" {path} is left out ({why_unread(path)})." for path in list(files)[:1])
         raise GazeError(
-            f"{folder} is more than {MAX_SEARCH_DEPTH} folders deep, which is the limit."
+            f"{raw} has no photos or videos.{example} Name a folder with a subfolder per person."
         )
-    for name, is_folder in folder.listing().items():
-        if is_folder:
-            yield from walk(folder.child(name), f"{prefix}{name}/")
-        else:
-            yield prefix + name, folder.child(name)
+    root, wrapper = _unwrapped(root, media)
+    annotations = Annotations(files, media)
+    people: dict[str, list[_File]] = {}
+    names = [path.removeprefix(wrapper) for path in media]
+    if any("/" not in name for name in names) and any(n.startswith(f"{root.name}/") for n in names):
+        raise GazeError(f"{raw} has loose files and a subfolder {root.name}. Move them into one.")
+    for path, name in zip(media, names, strict=True):
+        if "/" not in name:
+            name = f"{root.name}/{name}"
+        file = _File(name, files[path], annotations.targets(path), annotations.calibration(path))
+        people.setdefault(name.partition("/")[0], []).append(file)
+    left_out: dict[str, list[Skipped]] = {subject: [] for subject in people}
+    for skipped in annotations.left_out:
+        if posixpath.basename(name := skipped.name.removeprefix(wrapper)) != ONE_PERSON:
+            own = left_out.get(name.partition("/")[0], next(iter(left_out.values())))
+            own.append(replace(skipped, name=name))
+    for subject, own_files in people.items():
+        *recordings, last = _recordings(subject, own_files)
+        yield from recordings
+        yield replace(
+            last, frames=partial(_with_left_out, last.frames, own_files, left_out[subject])
+        )
 
 
-def _is_video(path: str) -> bool:
-    return path.lower().endswith(video.SUFFIXES)
+def _unwrapped(root: Entry, media: list[str]) -> tuple[Entry, str]:
+    """The folder of people, past those that packing or unpacking put around it, and its path."""
+    shared = posixpath.commonpath([posixpath.dirname(path) for path in media])
+    wrapper, inner, is_wrapper = "", root, True
+    for name in filter(None, shared.split("/")):
+        outer, inner = inner, inner.child(name)
+        if (inner / ONE_PERSON).exists():
+            return root, wrapper
+        is_wrapper &= not outer.path or name.casefold() == outer.name.casefold()
+        if is_wrapper:
+            root, wrapper = inner, f"{wrapper}{name}/"
+    below = (path.removeprefix(f"{shared}/").partition("/") for path in media)
+    folders = list(dict.fromkeys(name for name, slash, _ in below if slash))
+    if inner != root and len(folders) > 1:
+        raise GazeError(
+            f"Every photo and video is in {inner}, which has {folders[0]} and {folders[1]}. If "
+            f"those are people, {'unpack it and ' * bool(inner.archive)}name that folder. If they "
+            f"are one person's, put an empty file {ONE_PERSON} beside them."
+        )
+    return root, wrapper
 
 
-def _spelling(path: str) -> str:
-    return unicodedata.normalize("NFC", posixpath.normpath(path.replace("\\", "/"))).casefold()
+def _recordings(subject: str, files: list[_File]) -> Iterator[Recording]:
+    photos = [file for file in files if not is_video(file.name)]
+    for start in range(0, len(photos), _PHOTOS_PER_RECORDING):
+        some = photos[start : start + _PHOTOS_PER_RECORDING]
+        stamp = digest(file.stamp for file in some)
+        yield Recording(subject, partial(_photos, some), len(some), stamp=stamp)
+    for file in (file for file in files if is_video(file.name)):
+        count, unread = video.survey(file.entry)
+        frames = partial(_video, file, count, unread)
+        yield Recording(subject, frames, count, False, digest([file.stamp]))
 
 
-def _targets(
-    tables: dict[str, Entry], media: list[str]
-) -> tuple[dict[str, Targets], list[Skipped]]:
-    """Each file's gaze, and the rows that name no file. Paths start at their table."""
-    spellings: dict[str, list[str]] = {}
-    for path in media:
-        spellings.setdefault(_spelling(path), []).append(path)
-    targets: dict[str, Targets] = {}
-    absent = []
-    for location, table in tables.items():
-        rows, missing = list(read_gaze_table(table)), []
-        for row in rows:
-            wanted = posixpath.join(posixpath.dirname(location), row.file)
-            matches = spellings.get(_spelling(wanted), [])
-            if len(matches) > 1:
-                matches = [path for path in matches if path == wanted]
-            if not matches:
-                missing.append(Skipped(row.file, "missing file", f"{row.place} names it"))
-                continue
-            if _is_video(matches[0]) == (row.frame is None) and row.frame != 0:
-                raise GazeError(f"{row.place}: a video needs a frame number, and a photo has none.")
-            known = targets.setdefault(matches[0], {})
-            first = known.setdefault(row.frame if _is_video(matches[0]) else None, row.target)
-            if not np.array_equal(first, row.target):  # type: ignore[arg-type]
-                raise GazeError(f"{row.place} gives {row.file} a second, different gaze.")
-        if len(missing) == len(rows):
-            raise GazeError(f"{table} names none of the files. Give paths from its own folder.")
-        absent += missing
-    return targets, absent
+def _photos(photos: list[_File]) -> Iterator[Frame]:
+    for file in photos:
+        yield Frame(file.name, file.entry, file.lens, file.targets.get(None))
 
 
-def _photos(photos: list[tuple[str, Entry, Targets]], lens: Lens) -> Iterator[Frame | Skipped]:
-    for name, file, known in photos:
-        if name.lower().endswith(UNSUPPORTED):
-            yield Skipped(name, *WHY_UNSUPPORTED)
-        else:
-            yield Frame(name, file, lens, known.get(None))
+def _video(file: _File, count: int, unread: list[str]) -> Iterator[Frame | Skipped]:
+    done, display = 0, None
+    try:
+        for shot in video.video_shots(file.entry):
+            yield Frame(
+                video.frame_name(file.name, shot.index),
+                partial(getattr, shot, "pixels"),
+                partial(shot.display.camera, file.lens),
+                file.targets.get(shot.index),
+                follows=display in (None, shot.display),
+            )
+            done, display = done + 1, shot.display
+    except UnusableFrame as problem:
+        yield Skipped(file.name, problem.reason, problem.detail, max(1, count - done))
+    else:
+        for beyond in (number for number in file.targets if number and number >= done):
+            yield Skipped(video.frame_name(file.name, beyond), "missing frame", "a table names it")
+    yield from (Skipped(file.name, "further stream", stream) for stream in unread)
 
 
-def _video(name: str, file: Entry, known: Targets, lens: Lens) -> Iterator[Frame | Skipped]:
-    index = -1
-    for index, image in enumerate(video.video_frames(file)):
-        yield Frame(video.frame_name(name, index), image, lens, known.get(index), follows=True)
-    for beyond in (number for number in known if number and number > index):
-        yield Skipped(video.frame_name(name, beyond), "missing frame", "a table names it")
+def _with_left_out(
+    frames: Callable[[], Iterable[Frame | Skipped]], files: list[_File], left_out: list[Skipped]
+) -> Iterator[Frame | Skipped]:
+    """They come last, so that only one worker opens the photos to count their frames."""
+    animations = (
+        Skipped(file.name, "further frames", "only a picture's first is read", count)
+        for file in files
+        if not is_video(file.name) and (count := further_frames(file.entry))
+    )
+    return chain(frames(), animations, left_out)

@@ -4,7 +4,9 @@ import csv
 import io
 import math
 import re
+import unicodedata
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 
 import numpy as np
@@ -13,8 +15,10 @@ from ..entries import Entry
 from ..errors import GazeError
 from ..frames import GazeAngles
 from .common import read_text
+from .spreadsheet_numbers import decimal_marks, to_number
 
-_SEPARATORS = ",;\t|"
+Rows = list[tuple[int, list[str]]]
+_SEPARATORS = ",;\t| "
 _TITLE_ROWS = 50
 _FILE_COLUMNS = ("file", "filename", "image", "path")
 _LAYOUTS = {
@@ -22,9 +26,8 @@ _LAYOUTS = {
     ("pitchrad", "yawrad"): 1,
     ("xmm", "ymm", "zmm"): 1,
 }
-_UNKNOWN = ("", "nan", "na", "n/a")
-_NUMBER = re.compile(r"[-+]?(\d+[.,]?\d*|[.,]\d+)([eE][-+]?\d+)?")
-_MAYBE_THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2},\d{3}")
+_UNKNOWN = ("nan", "na", "n/a", "#n/a")
+_UNITS = {"deg": r"\s*(°|deg(rees?)?)$", "rad": r"\s*rad(ians?)?$", "mm": r"\s*mm$"}
 
 
 @dataclass(frozen=True)
@@ -33,6 +36,14 @@ class GazeRow:
     file: str
     frame: int | None
     target: np.ndarray | GazeAngles | None
+
+
+def is_gaze_table(file: Entry) -> bool:
+    """Every .csv and .tsv is meant as one. Other text files are if their header names gaze."""
+    if re.fullmatch(r"(?is)(?!readme).*\.(txt|tab|dat)", file.name):
+        with suppress(GazeError):
+            return any(re.fullmatch(r"(pitch|yaw)(deg|rad)?|[xyz]mm", n) for n in _cells(file)[0])
+    return file.name.lower().endswith((".csv", ".tsv"))
 
 
 def read_gaze_table(table: Entry) -> Iterator[GazeRow]:
@@ -59,21 +70,34 @@ def read_gaze_table(table: Entry) -> Iterator[GazeRow]:
             records.append(
                 (place, dict.fromkeys(header, "") | dict(zip(header, cells, strict=False)))
             )
-    texts = [record[name] for _, record in records for name in layout]
-    with_comma = [text for text in texts if "," in text]
-    unclear = len(layout) == 3 and all(map(_MAYBE_THOUSANDS.fullmatch, with_comma))
-    if with_comma and (unclear or any("." in text for text in texts)):
-        raise GazeError(
-            f"{table}: the comma in {with_comma[0]} could mark decimals or thousands. "
-            "Use decimal points and no thousands separator."
-        )
+    for _, record in records:
+        record.update({name: _plain(record.get(name, ""), layout) for name in ("frame", *layout)})
+    mark = _decimal_mark(table, [record for _, record in records], layout)
     for place, record in records:
-        frame = record.get("frame", "")
-        if not record[file_column] or not re.fullmatch(r"(\d{1,9}([.,]0+)?)?", frame):
+        frame = to_number(record["frame"] or "0", mark)
+        if not record[file_column] or frame is None or frame < 0 or frame % 1:
             raise GazeError(f"{place} needs a file, and for a video a whole frame number from 0.")
-        index = int(re.split("[.,]", frame)[0]) if frame else None
-        target = _target(place, [record[name] for name in layout], _LAYOUTS[layout])
-        yield GazeRow(place, record[file_column], index, target)
+        target = _target(place, [record[name] for name in layout], mark, _LAYOUTS[layout])
+        yield GazeRow(place, record[file_column], int(frame) if record["frame"] else None, target)
+
+
+def _plain(text: str, layout: tuple[str, ...]) -> str:
+    """Without typography, and without the unit if it is the header's."""
+    text = unicodedata.normalize("NFKC", text).replace("\N{MINUS SIGN}", "-").lower()
+    return re.sub(next(_UNITS[unit] for unit in _UNITS if layout[0].endswith(unit)), "", text)
+
+
+def _decimal_mark(table: Entry, records: list[dict[str, str]], layout: tuple[str, ...]) -> str:
+    marks = decimal_marks([record[name] for record in records for name in ("frame", *layout)])
+    commas = {name: r[name] for r in records for name in ("frame", *layout) if "," in r[name]}
+    if len(marks) == 1 or not commas:
+        return (marks or ["."])[0]
+    if marks and len(layout) == 2 and "frame" not in commas:  # No angle has thousands.
+        return ","
+    raise GazeError(
+        f"{table}: the comma in {next(iter(commas.values()))} could mark decimals or thousands. "
+        "Use decimal points and no thousands separator."
+    )
 
 
 def _column_name(text: str) -> str:
@@ -82,7 +106,7 @@ def _column_name(text: str) -> str:
     return re.sub(r"^(gaze)?(target)?|(?<=deg)rees?$|(?<=rad)ians?$", "", name)
 
 
-def _cells(table: Entry) -> tuple[list[str], list[tuple[int, list[str]]]]:
+def _cells(table: Entry) -> tuple[list[str], Rows]:
     """The header's names, and the line number and cells of each row below it."""
     text = read_text(table)
     for separator in _SEPARATORS:
@@ -97,7 +121,7 @@ def _cells(table: Entry) -> tuple[list[str], list[tuple[int, list[str]]]]:
                 if sum(map(bool, header)) > 1 and set(header) & set(_FILE_COLUMNS):
                     while not header[-1]:
                         header.pop()
-                    return header, [row for row in filled if not _is_comment(row[1])]
+                    return _with_units(header, [row for row in filled if not _is_comment(row[1])])
         except csv.Error as error:
             raise GazeError(f"{table} line {reader.line_num}: {error}.") from None
     raise GazeError(
@@ -106,18 +130,30 @@ def _cells(table: Entry) -> tuple[list[str], list[tuple[int, list[str]]]]:
     )
 
 
+def _with_units(header: list[str], body: Rows) -> tuple[list[str], Rows]:
+    """A row of units below the header belongs to it."""
+    cells = body[0][1] if body else []
+    units = [unit if (unit := _column_name(cell)) in _UNITS else "" for cell in cells]
+    if any(_column_name(cell) not in ("", *_UNITS, "frame", "frames") for cell in cells):
+        return header, body
+    pairs = zip(header, units + [""] * len(header), strict=False)
+    return [name.removesuffix(unit) + unit for name, unit in pairs], body[1:]
+
+
 def _is_comment(cells: list[str]) -> bool:
-    return cells[0].startswith("#") and not re.search(r"\.\w{3,4}$", cells[0])
+    """Also a row of totals. A file's name has a suffix, whatever it starts with."""
+    is_remark = re.match(r"(?i)#|```|(total|sum|mean|average)\b", cells[0])
+    return bool(is_remark) and not re.search(r"\.\w{2,4}$", cells[0])
 
 
-def _target(place: str, texts: list[str], unit: float) -> np.ndarray | GazeAngles | None:
-    if all(text.lower() in _UNKNOWN for text in texts):
+def _target(place: str, texts: list[str], mark: str, unit: float) -> np.ndarray | GazeAngles | None:
+    if not any(texts) or any(text in _UNKNOWN for text in texts):
         return None
-    texts = [text.replace("\N{MINUS SIGN}", "-") for text in texts]
+    values = []
     for text in texts:
-        if not (_NUMBER.fullmatch(text) and math.isfinite(float(text.replace(",", ".")))):
-            raise GazeError(f"{place}: {text!r} is not a number.")
-    values = [float(text.replace(",", ".")) * unit for text in texts]
+        if (value := to_number(text, mark)) is None:
+            raise GazeError(f"{place}: {text!r} is not a number. Write NaN if the gaze is unknown.")
+        values.append(value * unit)
     if len(values) == 3:
         return np.array(values)
     if max(map(abs, values)) > math.pi / 2:

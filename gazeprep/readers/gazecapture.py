@@ -39,8 +39,7 @@ def read(raw: Entry) -> Iterator[Recording]:
         else:
             listing = source / "frames.json"
             count = listing.read().count(b",") + 1 if listing.exists() else 1
-            stamp = " ".join(file.stamp for file in source.children(r".*\.json"))
-            yield Recording(name, frames, count, True, stamp, describe)
+            yield Recording(name, frames, count, True, source.stamp, describe)
 
 
 def _is_subject(entry: Entry) -> bool:

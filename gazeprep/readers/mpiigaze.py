@@ -22,8 +22,8 @@ def read(raw: Entry) -> Iterator[Recording]:
     if not any(table.exists() for table in tables.values()):
         raise GazeError(_what_it_is(raw, list(subjects.values())))
     for name, table in tables.items():
-        count, stamp = (len(table.read().splitlines()), table.stamp) if table.exists() else (1, "")
-        yield Recording(name, partial(_frames, name, table), count, stamp=stamp)
+        count = len(table.read().splitlines()) if table.exists() else 1
+        yield Recording(name, partial(_frames, name, table), count, stamp=table.parent.stamp)
 
 
 def _is_subject(entry: Entry) -> bool:

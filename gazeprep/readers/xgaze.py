@@ -30,7 +30,7 @@ def read(raw: Entry) -> Iterator[Recording]:
         raise GazeError(f"{raw} needs one cam_calibration/cam00.xml, and has {len(lenses)}.")
     photos = one_each(raw.find(_is_subject), lambda folder: folder.name.lower())
     tables = (table for folder in folders for table in folder.children(_TABLE))
-    stamp = " ".join(file.stamp for file in lenses[0].children())
+    stamp = lenses[0].stamp
     for subject, table in one_each(tables, lambda table: table.name[:-4].lower()).items():
         count, part = (
             len(table.read().splitlines()),
@@ -38,9 +38,8 @@ def read(raw: Entry) -> Iterator[Recording]:
         )
         if subject in photos:
             frames = partial(_frames, subject, table, photos[subject], lenses[0], part == "train")
-            yield Recording(
-                subject, frames, count, True, table.stamp + stamp, partial(dict, part=part)
-            )
+            own = table.stamp + photos[subject].stamp + stamp
+            yield Recording(subject, frames, count, True, own, partial(dict, part=part))
         else:
             yield Recording.left_out(subject, "missing subject", count)
 
