@@ -27,6 +27,10 @@ def preprocess(
     keep_all: Annotated[
         bool, typer.Option("--keep-all", help="Flag doubtful frames instead of leaving them out.")
     ] = False,
+    cameras: Annotated[
+        str | None,
+        typer.Option(help="EVE's: basler,webcam_l,webcam_c,webcam_r.", show_default="all"),
+    ] = None,
     supplementary: Annotated[
         Path | None, typer.Option(help="Take poses from FAZE's side file, or from a strip file.")
     ] = None,
@@ -56,6 +60,7 @@ def preprocess(
         landmarker=landmarker,
         crop=crop,
         keep_all=keep_all,
+        cameras=names(cameras),
         supplementary=supplementary,
         face_model=face_model,
         models=models,
@@ -73,8 +78,15 @@ def preprocess(
         lines.append(f"  skipped {count:,}: {reason}, such as {summary.examples[reason]}")
     if summary.skipped:
         lines.append(f"Each is listed in {skipped_path(summary.output)}.")
+    if summary.without_gaze == summary.kept:
+        hint = " Labels are read from a .csv or .tsv table, such as gaze.csv." * (
+            kind.lower() == "folder"
+        )
+        lines.append(f"No frame has a gaze label, so it can be a target but not a source.{hint}")
+    elif summary.without_gaze:
+        lines.append(f"{summary.without_gaze:,} of the kept frames have no gaze label.")
     if summary.was_finished:
-        lines.append("It was finished already. --overwrite makes it again.")
+        lines.append("It was finished already. To make it again, delete it first.")
     report(summary, lines, as_json)
 
 

@@ -9,9 +9,10 @@ import torch
 from torch import Tensor
 
 from gazeprep.errors import GazeError
-from gazeprep.files import AnyPath, refuse_existing, refuse_input
+from gazeprep.files import AnyPath, creating, refuse_input
 
 from .config import EstimatorNetwork, Networks
+from .locations import refuse_models
 from .model_file import Bundle, Card
 from .networks.dted import DtedNetworks
 from .networks.pretrained import from_torchvision_resnet
@@ -84,7 +85,12 @@ def import_checkpoint(
     """Write it as a weights file, and say what it was. FAZE has no task network but `task_net`."""
     path, output = Path(checkpoint), Path(output)
     refuse_input(output, path)
-    refuse_existing(output, overwrite)
+    refuse_models(output, task_net)
+    with creating({output: ("-o", ())}, overwrite):
+        return _import(path, output, task_net)
+
+
+def _import(path: Path, output: Path, task_net: AnyPath | None) -> str:
     stored = _unpickled(path)
     if _is_weights(stored):
         stored = {key.removeprefix("module."): tensor for key, tensor in stored.items()}

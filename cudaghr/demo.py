@@ -10,13 +10,14 @@ import numpy as np
 from gazeprep.camera import STRIP
 from gazeprep.dataset import equalize
 from gazeprep.errors import GazeError
-from gazeprep.files import AnyPath
+from gazeprep.files import AnyPath, claimed
 from gazeprep.media import save_photo
 from gazeprep.pictures import Picture
 from gazeprep.pipeline.job import preprocess
+from gazeprep.pipeline.partial import is_built
 from gazeprep.splits import source_split, split
 from gazeprep.strip_file import StripFile
-from gazeprep.synth.datasets import KINDS, TRUTH_FILE, synthesize
+from gazeprep.synth.datasets import KINDS, TRUTH_FILE, staging_folder, synthesize
 
 from .estimator_runs import train_estimator
 from .evaluation.measures import mean_errors
@@ -77,11 +78,15 @@ def demo(
     source, target = root / SOURCE, root / TARGET
     announce("gaze synth -o raw")
     for kind in ("gazecapture", "mpiigaze"):
-        if not (root / "raw" / KINDS[kind].folder / TRUTH_FILE).exists():
+        raw = root / "raw" / KINDS[kind].folder
+        with claimed(raw):
+            is_rendered = (raw / TRUTH_FILE).exists() and not staging_folder(raw).exists()
+        if not is_rendered:
             synthesize(kind, root / "raw", frames=frames)
     for kind, strips in (("gazecapture", source), ("mpiigaze", target)):
         announce(f"gaze preprocess {kind} raw/{KINDS[kind].folder}")
-        preprocess(kind, root / "raw" / KINDS[kind].folder, strips)
+        if not is_built(strips):  # Whichever release made it: the runs were trained on that.
+            preprocess(kind, root / "raw" / KINDS[kind].folder, strips, overwrite=True)
     announce(f"gaze split --seen {SEEN}")
     unseen = split(target, seen=SEEN).unseen
     announce("gaze train-estimator --judge --preset tiny -o runs/judge")
@@ -93,8 +98,8 @@ def demo(
         source, target, root / "runs/cudaghr", preset="tiny", config=config, options=options
     )
 
-    device = options.device if options else None
-    model, judge = load(run.folder, device=device), load(judged.folder, device=device)
+    hardware = (options.precision, options.device) if options else ()
+    model, judge = load(run.folder, *hardware), load(judged.folder, *hardware)
     source_file, target_file = StripFile(source), StripFile(target)
     errors = mean_errors(model, judge, source_file, target_file, unseen).tolist()
     picture = root / "demo.png"

@@ -15,6 +15,7 @@ from .methods.estimator import EstimatorLesson
 from .model_file import Bundle, Card, Seen, digest, short_hash
 from .networks.pretrained import imagenet_start
 from .presets import Changes, changed, recipe_for
+from .tensor_files import steps_in
 from .training.job import Job, Options, Outcome
 from .training.processes import Processes
 from .training.run_folder import RunFolder
@@ -75,8 +76,11 @@ class EstimatorRun:
     def finished(self, options: Options, processes: Processes) -> Path:
         """The model file, after whatever training it still needs."""
         folder = self.job.folder
-        if not (folder.resumed(self.job.identity, False) and folder.model.exists()):
+        is_done = folder.resumed(self.job.identity) and steps_in(folder.model)
+        if processes.anyone(not is_done)[0]:
             self.run(replace(options, overwrite=False), processes)
+        elif processes.writes:
+            folder.tidy()
         return folder.model
 
 

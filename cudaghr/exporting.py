@@ -14,11 +14,12 @@ from torch import Tensor, nn
 from gazeprep.angles import error_degrees
 from gazeprep.camera import STRIP
 from gazeprep.errors import GazeError
-from gazeprep.files import AnyPath, atomic, refuse_existing
+from gazeprep.files import AnyPath, atomic, creating
 from gazeprep.strip_format import ANGLE_CONVENTION
 
 from .geometry import angles_of
 from .images import to_images, to_pixels
+from .locations import refuse_models
 from .model import Model
 from .model_file import Bundle
 from .networks.layers import frozen
@@ -78,7 +79,12 @@ def export(model: AnyPath, output: AnyPath, overwrite: bool = False) -> Exported
     """Write it in fp32. The file appears only if ONNX Runtime agrees with PyTorch."""
     os.environ["ORT_DISABLE_TELEMETRY"] = "1"  # Else ONNX Runtime reports its use to its makers.
     output = Path(output)
-    refuse_existing(output, overwrite, suffix=".onnx")
+    refuse_models(output, model)
+    with creating({output: ("-o", ".onnx")}, overwrite):
+        return _export(model, output)
+
+
+def _export(model: AnyPath, output: Path) -> Exported:
     bundle = Bundle.read(model)
     bundle.card.require_estimator(str(model))
     inputs = _trial(2, bool(bundle.card.networks))

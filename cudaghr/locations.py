@@ -5,7 +5,7 @@ import sys
 from pathlib import Path
 
 from gazeprep.errors import GazeError
-from gazeprep.files import AnyPath
+from gazeprep.files import AnyPath, refuse_input
 
 SOURCE, TARGET, RUNS = Path("data/GazeCapture.h5"), Path("data/MPIIGaze.h5"), Path("runs")
 MODEL_FILE = "model.safetensors"
@@ -13,9 +13,18 @@ _REPOSITORY = re.compile(r"(?P<name>(?P<owner>\w[\w.-]*)/[\w.-]+)(@(?P<revision>
 _OWN_FOLDERS = ("runs", "demo", "data")
 
 
+def _local(model: AnyPath) -> Path:
+    return Path(model, MODEL_FILE) if Path(model).is_dir() else Path(model)
+
+
+def refuse_models(output: Path, *models: AnyPath | None) -> None:
+    """Refuse an output that is the weights of one of the models that are being read."""
+    refuse_input(output, *(_local(model) for model in models if model))
+
+
 def model_path(model: AnyPath) -> Path:
     """For a run folder, a weights file, or a Hugging Face repository's `owner/name[@revision]`."""
-    path = Path(model, MODEL_FILE) if Path(model).is_dir() else Path(model)
+    path = _local(model)
     if path.is_file():
         return path
     # A mistyped path must not be sent to the Hub, where it could name a stranger's model.

@@ -1,5 +1,7 @@
 """The whole of `gaze train`."""
 
+import sys
+from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
@@ -13,7 +15,7 @@ from .evaluation.judges import judge_beside, require_independent
 from .evaluation.pairs import Density
 from .evaluation.watch import Watch
 from .hardware import is_large
-from .locations import RUNS, SOURCE, TARGET
+from .locations import MODEL_FILE, RUNS, SOURCE, TARGET, refuse_models
 from .methods import method_for
 from .methods.method import Materials
 from .model import load
@@ -52,7 +54,7 @@ def train(
 ) -> Outcome:
     """Train a redirection model, and before it a task network if there is none yet.
 
-    `steps` is where to stop. The schedule stays the preset's, so a later call can go further.
+    `steps` is where to stop. A later call can go further, also past the preset's end.
     With no `target`, the source's own pictures take its place. `judge` only adds to the log.
     """
     target = target if method_for(method).uses_target else None
@@ -61,8 +63,7 @@ def train(
     if steps is not None and steps < 1:
         raise GazeError("--steps must be at least 1.")
     recipe = recipe_for(preset, config, method)
-    length = max(steps or 0, recipe.schedule.steps) if recipe.schedule.decay == "linear" else None
-    changes: dict[str, object] = {"seed": seed, "schedule": {"steps": length}}
+    changes: dict[str, object] = {"seed": seed}
     estimators = {"loss_network", *(() if task_net or init else ["task"])} & dict(recipe).keys()
     if task_steps is not None and not estimators:
         raise GazeError("--task-steps has no use when --task-net or --init gives that network.")
@@ -70,6 +71,7 @@ def train(
         changes[name] = {"schedule": {"steps": task_steps}}
     domains = Domains.open(source, target, recipe.fewest_strips)
     folder = Path(output or RUNS / run_name(method, preset, target))
+    refuse_models(folder / MODEL_FILE, init, task_net, judge)
     run = Run(method, changed(recipe, changes), domains, folder, task_net, init, steps)
     return run.start(options or Options(), judge)
 
@@ -100,6 +102,10 @@ def _first_bundle(
     return bundle
 
 
+def _settings(recipe: BaseRecipe) -> dict:
+    return recipe.model_dump(mode="json", exclude={"task", "judge", "downstream"})
+
+
 class Run:
     def __init__(
         self,
@@ -113,6 +119,9 @@ class Run:
         has_task_net: bool = True,
     ) -> None:
         self._recipe = recipe = recipe.for_strips(len(domains.source))
+        if recipe.schedule.decay == "linear":  # Or the rate would be zero past the preset's end.
+            length = max(steps or 0, recipe.schedule.steps)
+            self._recipe = changed(recipe, {"schedule": {"steps": length}})
         self._domains, self._task_run, source = domains, None, domains.source.file
         start = None if init is None else Bundle.read(init)
         if start and start.card.networks != recipe.networks.model_dump(mode="json"):
@@ -128,13 +137,16 @@ class Run:
         self._bundle = _first_bundle(method, recipe, domains, given, start)
         identity = {
             "method": method,
-            "recipe": recipe.model_dump(mode="json", exclude={"task", "judge", "downstream"}),
+            "recipe": _settings(recipe),
             **domains.identity,
             "task_net": self._task_run.job.identity
             if self._task_run
             else given and digest(given.estimator),
             "init": digest(start) if start else None,
         }
+        # Version 0.1.0 stored the longer schedule.
+        if RunFolder(folder).resumed(stretched := identity | {"recipe": _settings(self._recipe)}):
+            identity = stretched
         paths = {"source": source.path, "target": domains.target.file.path, "init": init}
         paths["task_net"] = self._task_run.job.folder.path if self._task_run else task_net
         inputs = {name: str(path) for name, path in paths.items() if path}
@@ -166,9 +178,7 @@ class Run:
         materials = Materials(bundle, domains.source, domains.target, trained)
         make_lesson = method_for(bundle.card.method).prepare(self._recipe, materials)
         if self._task_run:
-            bundle.estimator = Bundle.read(
-                self._task_file(self._task_run, options, processes)
-            ).estimator
+            bundle.estimator = self._task_network(self._task_run, options, processes)
         return self.job.run(make_lesson, options, processes, watch)
 
     def _watch(self, named: AnyPath | None, options: Options) -> Watch | None:
@@ -176,13 +186,22 @@ class Run:
         path = named or judge_beside(self.job.folder.path, source.file)
         if not (path and card.estimator):
             return None
-        judge = load(path, device=options.device)
+        try:
+            judge = load(path, options.precision, options.device)
+        except GazeError as error:
+            if named:
+                raise
+            print(f"Training goes on without a judge. {error}", file=sys.stderr)
+            return None
         if named:
             require_independent(judge, path, [card], source.file)
         return Watch(self._bundle, judge, self._domains.target, Density(source.labels))
 
-    def _task_file(self, task_run: EstimatorRun, options: Options, processes: Processes) -> Path:
-        own = self.job.folder
-        if own.resumed(self.job.identity, options.overwrite) and own.model.exists():
-            return own.model  # Never another one than it started with, whatever became of that.
-        return task_run.finished(options, processes)
+    def _task_network(
+        self, task_run: EstimatorRun, options: Options, processes: Processes
+    ) -> Estimator:
+        own = self.job.destination(options)
+        if own.resumed(self.job.identity) and own.model.exists():
+            with suppress(GazeError):  # The one that it started with, unless that is damaged.
+                return Bundle.read(own.model).estimator
+        return Bundle.read(task_run.finished(options, processes)).estimator

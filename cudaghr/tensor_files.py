@@ -37,5 +37,14 @@ def read_tensors(path: Path) -> tuple[dict[str, Tensor], dict[str, Any]]:
         ) from None
 
 
+def steps_in(path: Path) -> int:
+    """Of a model or a checkpoint, from its header alone. 0 if it is missing or damaged."""
+    try:
+        with safe_open(path, "pt") as file:
+            return int(json.loads((file.metadata() or {})[_KEY])["steps"])
+    except (FileNotFoundError, SafetensorError, KeyError, ValueError, TypeError):
+        return 0
+
+
 def under(prefix: str, tensors: Mapping[str, Tensor]) -> dict[str, Tensor]:
     return {key.removeprefix(prefix): t for key, t in tensors.items() if key.startswith(prefix)}

@@ -5,7 +5,7 @@ import hashlib
 import json
 import os
 import shutil
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
@@ -108,6 +108,35 @@ def claimed(output: Path) -> Iterator[None]:
     """Keep other runs away from `output`. Check inside the block whether it exists already."""
     with exclusive(output.parent / f".{output.name}.lock", output):
         yield
+
+
+@contextmanager
+def creating(
+    outputs: Mapping[Path, tuple[str, str | tuple[str, ...]]], overwrite: bool
+) -> Iterator[None]:
+    """Claim a command's outputs, each with its option and suffix, and refuse any that exist.
+
+    Those of a run that was cut short between two of them do not count as existing.
+    """
+    if not outputs:
+        yield
+        return
+    first = next(iter(outputs))
+    unfinished = _scratch(first.parent / "+".join(p.name for p in outputs)).with_suffix(".begun")
+    with ExitStack() as held:
+        for path in outputs:
+            held.enter_context(claimed(path))
+        for path, (option, suffix) in outputs.items():
+            refuse_existing(path, overwrite or unfinished.exists(), option, suffix)
+        try:
+            if len(outputs) > 1 and not any(path.exists() for path in outputs):
+                unfinished.touch()
+            yield
+            if all(path.exists() for path in outputs):
+                unfinished.unlink(missing_ok=True)
+        finally:
+            if not any(path.exists() for path in outputs):
+                unfinished.unlink(missing_ok=True)
 
 
 @contextmanager

@@ -11,7 +11,7 @@ import numpy as np
 
 from . import manifests
 from .errors import GazeError
-from .files import write_json
+from .files import claimed, write_json
 from .strip_file import StripFile
 
 VALIDATION_SHARE = 0.1
@@ -83,9 +83,10 @@ def split(
         tests,
     )
     path = split_path(strips.path)
-    if path.exists() and not overwrite and _read(path) != result:
-        raise GazeError(f"{path} holds another split. Pass --overwrite to replace it.")
-    write_json(path, asdict(result))
+    with claimed(path):
+        if path.exists() and not overwrite and _read(path) != result:
+            raise GazeError(f"{path} holds another split. Pass --overwrite to replace it.")
+        write_json(path, asdict(result))
     return result
 
 

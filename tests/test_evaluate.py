@@ -109,6 +109,22 @@ def test_judges_that_are_missing_untrained_or_not_independent(
     assert "mean nothing" in evaluate(tiny_run, subsets=["unseen"]).cautions[0]
 
 
+def test_the_judge_is_found_however_the_run_is_named(evaluate, trained, judge, monkeypatch):
+    monkeypatch.chdir(trained[1])
+    for name in (trained[1] / "model.safetensors", ".", "model.safetensors"):
+        assert evaluate(name, subsets=["unseen"]).setting["independent_judge"] == str(judge)
+
+
+@pytest.mark.parametrize("wrong", [slice(None), slice(3, 4)])
+def test_a_judge_far_from_the_labels_gets_a_caution(evaluate, changed_file, wrong):
+    assert not evaluate(subsets=["unseen"]).cautions
+    with h5py.File(copy := changed_file(), "r+") as file:
+        for group in list(file.values())[wrong]:
+            group["labels"][:, 1] += 0.7
+    cautions = evaluate(target=copy).cautions
+    assert len(cautions) == 2 and all("far from the labels" in line for line in cautions)
+
+
 def test_files_that_do_not_fit(evaluate, changed_file):
     with pytest.raises(GazeError, match="--subset test is not"):
         evaluate(subsets=["test"])

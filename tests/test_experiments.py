@@ -61,6 +61,16 @@ def test_ablation_drops_one_loss_at_a_time_and_resumes(gaze, domains, tiny_run, 
     assert stamps == {path: path.stat().st_mtime_ns for path in stamps}
 
 
+def test_ablation_scores_in_the_precision_that_was_asked_for(domains, tmp_path, monkeypatch):
+    from cudaghr.experiments import ablation
+
+    monkeypatch.setattr(ablation, "train", lambda *arguments, **settings: None)
+    monkeypatch.setattr(ablation, "evaluate", lambda *arguments: arguments[-1])
+    options, protocol = cudaghr.Options("cpu", "bf16"), cudaghr.Protocol(lpips="none")
+    used = cudaghr.ablate(*domains, tmp_path, preset="tiny", options=options, protocol=protocol)
+    assert (used.device, used.precision) == ("cpu", "bf16")
+
+
 @pytest.mark.parametrize("everyone", [False, True])
 def test_downstream_keeps_test_subjects_out_unless_asked(domains, tiny_run, tmp_path, everyone):
     stage = {"epochs": 1, "batch_size": 4}

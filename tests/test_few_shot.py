@@ -1,5 +1,6 @@
 import csv
 import json
+import signal
 
 import numpy as np
 import pytest
@@ -8,8 +9,10 @@ import torch.nn.functional as F
 from torch.func import functional_call
 
 import cudaghr
+from cudaghr.personal import meta
 from cudaghr.personal.heads import Heads
 from cudaghr.personal.meta import outer_loss
+from cudaghr.personal.people import People
 from cudaghr.personal.settings import FewShot
 from gazeprep import GazeError, StripFile
 from gazeprep.angles import error_degrees
@@ -83,6 +86,26 @@ def test_adapting_everyone_at_once_equals_a_loop(draws):
         )
 
 
+def test_stopped_meta_training_resumes_exactly(draws, tmp_path, monkeypatch):
+    codes, directions = (values.flatten(0, 1).float() for values in draws[1:])
+    people, taken = People(list("abcde"), np.full(5, 7), codes, directions), []
+    settings = FewShot(shots=(1, 3), query=4, meta_steps=6)
+    whole = meta.meta_train(people, settings)
+
+    def counted(*arguments):
+        taken.append(1)
+        if len(taken) == 3:
+            signal.raise_signal(signal.SIGTERM)
+        return outer_loss(*arguments)
+
+    monkeypatch.setattr(meta, "outer_loss", counted)
+    with pytest.raises(GazeError, match="saved at step 3"):
+        meta.meta_train(people, settings, checkpoint=tmp_path / "saved")
+    resumed = meta.meta_train(people, settings, checkpoint=tmp_path / "saved")
+    torch.testing.assert_close(resumed, whole, rtol=0, atol=0)
+    assert len(taken) == 6
+
+
 @pytest.fixture(scope="module")
 def faze(trained):
     settings = {"preset": "tiny", "task_net": trained[1], "config": {"schedule": {"steps": 400}}}
@@ -113,6 +136,15 @@ def test_the_curves_then_one_persons_calibration(gaze, faze, trained, tmp_path):
 
     gaze("calibrate", faze, trained[0], "-o", "me.safetensors", fails="--subject")
     gaze("calibrate", faze, trained[0], "-o", "me.safetensors", "--subject", "r009", "--shots", 9)
+    gaze(
+        "calibrate",
+        faze,
+        trained[0],
+        "-o",
+        faze / "model.safetensors",
+        "--overwrite",
+        fails="input itself",
+    )
     rows = list(
         csv.DictReader(
             gaze("estimate", "me.safetensors", trained[0], "--subjects", "r009").splitlines()

@@ -11,7 +11,7 @@ import h5py
 import pytest
 
 from gazeprep import GazeError, files
-from gazeprep.files import atomic, claimed, refuse_existing, write_json
+from gazeprep.files import atomic, claimed, creating, refuse_existing, write_json
 from gazeprep.strip_format import open_hdf5
 
 
@@ -67,6 +67,19 @@ def test_writers_of_the_same_bytes_all_succeed(output):
     for thread in threads:
         thread.join(60)
     assert len(done) == 6 and list(output.parent.iterdir()) == [output]
+
+
+def test_a_run_cut_short_between_two_outputs_is_not_refused(output):
+    both = dict.fromkeys([output, output.with_name("other")], ("-o", ()))
+    with pytest.raises(KeyboardInterrupt), creating(both, overwrite=False):
+        write_json(output, 1)
+        raise KeyboardInterrupt
+    with creating(both, overwrite=False):
+        for path in both:
+            write_json(path, 1)
+    with pytest.raises(GazeError, match="already exists"), creating(both, overwrite=False):
+        pass
+    assert set(output.parent.iterdir()) == set(both)
 
 
 def test_a_strip_file_opens_where_hdf5_cannot_lock_it(domains):

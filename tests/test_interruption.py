@@ -19,6 +19,9 @@ from gazeprep import GazeError, preprocess
 from gazeprep.files import exclusive
 from gazeprep.synth.datasets import synthesize
 
+SECONDS = 600
+"""Only a hang takes this long."""
+
 
 @pytest.fixture(scope="module")
 def dataset(tmp_path_factory):
@@ -48,7 +51,8 @@ def start(dataset, tmp_path):
         process = psutil.Popen(
             [*line, "-o", tmp_path / "out.h5"], stderr=subprocess.PIPE, **settings
         )
-        while process.poll() is None:
+        deadline = time.monotonic() + SECONDS
+        while process.poll() is None and time.monotonic() < deadline:
             with contextlib.suppress(FileNotFoundError):
                 if any(p.parent not in before for p in tmp_path.glob("out.h5.partial/parts/*/*")):
                     break
@@ -66,19 +70,28 @@ def test_two_workers_give_what_one_does(dataset, expected, tmp_path):
 
 def test_thirty_kills_lose_and_duplicate_nothing(start, dataset, expected, tmp_path):
     rng, output, kills = np.random.default_rng(0), tmp_path / "out.h5", 0
-    while kills < 30:
-        process = start("--workers", str(1 + kills % 2), start_new_session=True)
+    for _ in range(90):
+        process = start(
+            "--workers",
+            str(1 + kills % 2),
+            start_new_session=True,
+            # A shell's background job inherits an ignored SIGINT.
+            preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
+        )
         time.sleep(rng.uniform(0, 0.25))
         with contextlib.suppress(ProcessLookupError):
-            os.killpg(process.pid, signal.SIGINT if kills % 5 == 4 else signal.SIGKILL)
-        process.communicate()
+            os.killpg(
+                process.pid, {3: signal.SIGTERM, 4: signal.SIGINT}.get(kills % 5, signal.SIGKILL)
+            )
+        process.communicate(timeout=SECONDS)
         if output.exists():
             assert_same_strips(output, expected)
             output.unlink()
-        else:
-            kills += 1
+        elif (kills := kills + 1) == 30:
+            break
+    assert kills == 30
     assert_same_strips(preprocess("gazecapture", dataset, output).output, expected)
-    assert sorted(path.name for path in tmp_path.glob("[!.]*")) == ["out.h5", "out.skipped.jsonl"]
+    assert sorted(path.name for path in tmp_path.iterdir()) == ["out.h5", "out.skipped.jsonl"]
 
 
 def test_a_dead_worker_is_reported_and_other_options_are_refused(
@@ -86,7 +99,7 @@ def test_a_dead_worker_is_reported_and_other_options_are_refused(
 ):
     process = start("--workers", "2")
     next(child for child in process.children() if "LokyProcess" in str(child.cmdline())).kill()
-    assert b"Run the same line again" in process.communicate()[1]
+    assert b"Run the same line again" in process.communicate(timeout=SECONDS)[1]
     with pytest.raises(GazeError, match="unfinished run that differs in --keep-all"):
         preprocess("gazecapture", dataset, tmp_path / "out.h5", keep_all=True)
     assert_same_strips(preprocess("gazecapture", dataset, tmp_path / "out.h5").output, expected)
@@ -94,7 +107,7 @@ def test_a_dead_worker_is_reported_and_other_options_are_refused(
 
 def test_a_disk_that_fills_up_costs_only_the_subject_in_flight(start, dataset, expected, tmp_path):
     process = start(preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (9_000_000,) * 2))
-    assert b"no room left" in process.communicate()[1]
+    assert b"no room left" in process.communicate(timeout=SECONDS)[1]
     assert (tmp_path / "out.h5.partial/strips").stat().st_size > 8_000_000
     assert_same_strips(preprocess("gazecapture", dataset, tmp_path / "out.h5").output, expected)
 
@@ -143,11 +156,11 @@ def test_dask_gives_the_same_file_when_a_worker_is_killed(start, expected, tmp_p
         from distributed import Client
 
         with Client(scheduler_file=str(tmp_path / "at.json"), timeout=60) as client:
-            client.wait_for_workers(2)
+            client.wait_for_workers(2, timeout=SECONDS)
         process = start("--scheduler", json.loads((tmp_path / "at.json").read_text())["address"])
         time.sleep(0.3)
         workers[0].kill()
         assert process.poll() is None and scheduler.poll() is None
-        errors = process.communicate()[1]
+        errors = process.communicate(timeout=SECONDS)[1]
         assert not process.returncode, errors
     assert_same_strips(tmp_path / "out.h5", expected)

@@ -4,6 +4,7 @@ import signal
 import subprocess
 import sys
 import time
+from pathlib import Path
 
 import h5py
 import numpy as np
@@ -14,6 +15,7 @@ from safetensors.torch import load_file
 import cudaghr
 from cudaghr import Options, Pace
 from cudaghr.methods.cudaghr import LOSSES, CudaGhr
+from cudaghr.training.loop import Stopped
 from cudaghr.training.strips import LabelledStrips, Shuffled
 from gazeprep import Flag, GazeError, StripFile, split
 
@@ -86,7 +88,9 @@ def test_a_signalled_estimator_run_resumes_exactly(domains, tmp_path, number):
     command += ["--save-every", "2"] * (number == signal.SIGKILL)
     with subprocess.Popen(command, stderr=subprocess.DEVNULL) as process:
         log = stopped / "metrics.jsonl"
-        while process.poll() is None and not (log.exists() and log.read_text().count("\n") > 3):
+        for _ in range(100_000):
+            if process.poll() is not None or (log.exists() and log.read_text().count("\n") > 3):
+                break
             time.sleep(0.005)
         process.send_signal(number)
     assert process.returncode and (stopped / "checkpoint.safetensors").exists()
@@ -140,6 +144,78 @@ def test_another_run_is_not_overwritten(train, tmp_path, target_copy):
     (tmp_path / "notes/config.json").write_text("{}")
     with pytest.raises(GazeError, match="holds files but no run"):
         train("notes", 1, options=Options(overwrite=True))
+
+
+def test_overwriting_keeps_the_old_run_until_the_new_one_is_whole(train, monkeypatch):
+    run, replacing = train("run", 1), {"seed": 1, "options": Options(overwrite=True)}
+    (run / "notes.txt").write_text("mine")
+    before, taken, real = (run / "model.safetensors").read_bytes(), [], CudaGhr.mode
+
+    def mode(self, step, logged):
+        taken.append(step)
+        if len(taken) == 2:
+            signal.raise_signal(signal.SIGTERM)
+        return real(self, step, logged)
+
+    monkeypatch.setattr(CudaGhr, "mode", mode)
+    with pytest.raises(Stopped, match="step 2"):
+        train("run", 4, **replacing)
+    assert (run / "model.safetensors").read_bytes() == before
+    train("run", 4, **replacing)
+    train("run", 4, **replacing)
+    assert taken == [0, 1, 2, 3] and (run / "notes.txt").read_text() == "mine"
+    assert_identical(run, train("whole", 4, seed=1))
+
+
+@pytest.mark.parametrize("harm", [Path.unlink, lambda path: path.write_bytes(b"cut")])
+def test_a_model_outlives_its_checkpoint(train, harm):
+    run = train("run", 3)
+    harm(run / "checkpoint.safetensors")
+    before = {name: (run / name).read_bytes() for name in ("model.safetensors", "metrics.jsonl")}
+    train("run", 3)
+    train("run", 1, options=Options(overwrite=True))
+    with pytest.raises(GazeError, match=r"cannot go further.*step 3 with --init"):
+        train("run", 4)
+    assert before == {name: (run / name).read_bytes() for name in before}
+    assert_identical(train("run", 4, options=Options(overwrite=True)), train("whole", 4))
+
+
+def test_a_good_checkpoint_resumes_whatever_else_is_damaged(train, tmp_path):
+    own = {"task_net": None, "task_steps": 2}
+    whole, run = train("whole", 4, **own), train("run", 2, **own)
+    for model in (run / "model.safetensors", *tmp_path.glob("task-net-*/model.safetensors")):
+        model.write_bytes(model.read_bytes()[:-9])
+    log = run / "metrics.jsonl"
+    log.write_bytes(b'\0\xff\n[]\n{"step": "1"}\n\n' + log.read_bytes() + b'{"st')
+    assert_identical(train("run", 4, **own), whole)
+    assert [record["step"] for record in metrics(run)] == [1, 2, 4]
+
+
+def test_a_finished_run_goes_further_and_still_learns(train, capsys):
+    short = {"schedule": {"steps": 2, "warm_up": 0}}
+    first = checkpoint(train("run", None, config=short))
+    run = train("run", 8, config=short, options=Options("cpu", pace=Pace(log_every=1)))
+    assert capsys.readouterr().err.count("cpu, fp32, not compiled") == 2
+    assert [record["step"] for record in metrics(run)] == list(range(1, 9))
+    assert [record["rate"] / 3e-3 for record in metrics(run)[2:]] == pytest.approx(
+        [1, 1, 1, 0.75, 0.5, 0.25]
+    )
+    key = "state.redirector.generator.constant"
+    assert not torch.equal(first[key], checkpoint(run)[key])
+    assert cudaghr.load(train("run", None, config=short)).card.steps == 8
+
+
+def test_a_run_never_replaces_the_model_that_it_starts_from(train):
+    run = train("run", 1)
+    with pytest.raises(GazeError, match="the input itself"):
+        train("run", 1, init=run, options=Options(overwrite=True))
+
+
+def test_a_run_of_the_first_release_carries_on(gaze, shared, tmp_path):
+    shutil.copytree(shared / "released/e65cc6b", tmp_path, dirs_exist_ok=True)
+    line = "train --preset tiny --task-steps 20 --steps 6 -o runs/cudaghr --device cpu --json"
+    last = json.loads(gaze(*line.split()))["last"]
+    assert (last["step"], last["reconstruction"]) == (6, pytest.approx(0.97859, abs=1e-4))
 
 
 def test_a_task_network_is_reused_only_by_an_equal_run(train, tmp_path):

@@ -1,18 +1,21 @@
 """The whole of `gaze evaluate`."""
 
 from collections.abc import Sequence
+from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from pathlib import Path
 
+import numpy as np
+
 from gazeprep.errors import GazeError
-from gazeprep.files import AnyPath, atomic, refuse_existing
+from gazeprep.files import AnyPath, atomic, creating
 from gazeprep.strip_file import StripFile
 
 from ..hardware import Hardware
 from ..locations import SOURCE, TARGET
 from ..model import Model, load
 from ..training.strips import is_trusted
-from .judges import incompetence, judge_beside, require_independent
+from .judges import disagreement, incompetence, judge_beside, require_independent
 from .measures import measure
 from .pairs import Density, Pairs
 from .results import INDEPENDENT, TASK, Evaluation, Verdict
@@ -51,14 +54,15 @@ class Protocol:
         if self.seed < 0 or self.batch_size < 1:
             raise GazeError("--seed must be at least 0, and --batch-size at least 1.")
 
+    def reports(self) -> AbstractContextManager[None]:
+        """Holds the reports' paths for this run, and refuses any that is taken."""
+        asked = [(self.latex, ("--latex", ".tex")), (self.html, ("--html", ".html"))]
+        if self.html and self.latex and Path(self.html) == Path(self.latex):
+            raise GazeError("--html and --latex need a file each.")
+        return creating({Path(path): kind for path, kind in asked if path}, self.overwrite)
+
     def prepared(self, target: StripFile) -> Lpips | None:
-        """Whatever can be refused before any work is done. Returns the LPIPS network."""
-        for option, path, suffix in (
-            ("--html", self.html, ".html"),
-            ("--latex", self.latex, ".tex"),
-        ):
-            if path is not None:
-                refuse_existing(Path(path), self.overwrite, option, suffix)
+        """The LPIPS network, which can be refused before any work is done."""
         if self.lpips == "none":
             return None
         if not is_trusted(target, target.subjects).any():
@@ -75,6 +79,11 @@ def evaluate(
     """Score models on the same pairs and targets. The paper's judge is the first's task network."""
     protocol = protocol or Protocol()
     paths = [str(path) for path in (models if isinstance(models, list | tuple) else [models])]
+    with protocol.reports():
+        return _evaluate(paths, source, target, protocol)
+
+
+def _evaluate(paths: list[str], source: AnyPath, target: AnyPath, protocol: Protocol) -> Evaluation:
     source_file, target_file = StripFile(source), StripFile(target)
     loaded = [load(path, protocol.precision, protocol.device) for path in paths]
     for path, model in zip(paths, loaded, strict=True):
@@ -126,6 +135,13 @@ def evaluate(
         "precision": loaded[0].hardware.precision,
     }
     methods, cautions = [model.card.method for model in loaded], _cautions(judges, source_file)
+    labels = np.vstack([own.labels for own in pairs])
+    cautions += [
+        f"The judge ({name}) is far from the labels of {target}: {problem}. Either those labels or "
+        f"its figures are wrong. Check them with `gaze inspect {target}`."
+        for name in judges
+        if (problem := disagreement(measures, name, labels))
+    ]
     evaluation = Evaluation(paths, methods, subsets, verdicts, setting, cautions, measures)
     if protocol.latex:
         with atomic(Path(protocol.latex)) as temporary:

@@ -3,6 +3,7 @@
 from dataclasses import replace
 from pathlib import Path
 
+from gazeprep.errors import GazeError
 from gazeprep.files import AnyPath
 from gazeprep.strip_file import StripFile
 
@@ -12,6 +13,7 @@ from ..locations import RUNS, SOURCE, TARGET
 from ..presets import Changes, changed, recipe_for
 from ..runs import run_name, train
 from ..training.job import Options
+from ..training.run_folder import Occupied
 
 DROPPED = ("perceptual", "consistency", "feature", "reconstruction", "adversarial")
 
@@ -36,19 +38,27 @@ def ablate(
     Under torchrun, only the first process scores.
     """
     protocol, options = protocol or Protocol(), options or Options()
-    protocol.prepared(StripFile(target))
+    protocol = replace(
+        protocol,
+        subsets=protocol.subsets or ["seen"],
+        device=protocol.device or options.device,
+        precision=protocol.precision or options.precision,
+    )
     recipe, name, folders = recipe_for(preset, config), run_name("cudaghr", preset, target), []
     processes = options.processes()
+    protocol.prepared(StripFile(target))
+    if processes.writes:
+        with protocol.reports():  # They are refused now, and not after six runs.
+            pass
     for loss in (None, *DROPPED):
         folders.append(Path(output, f"{name}-no-{loss}" if loss else name))
         settings = changed(recipe, {"weights": {loss: 0} if loss else {}}).model_dump()
-        train(
-            source, target, folders[-1], preset=preset, config=settings, task_net=task_net,
-            init=init, steps=steps, task_steps=task_steps, judge=protocol.judge,
-            options=options,
-        )  # fmt: skip
-    if not processes.writes:
-        return None
-    return evaluate(
-        folders, source, target, replace(protocol, subsets=protocol.subsets or ["seen"])
-    )
+        try:
+            train(
+                source, target, folders[-1], preset=preset, config=settings, task_net=task_net,
+                init=init, steps=steps, task_steps=task_steps, judge=protocol.judge,
+                options=options,
+            )  # fmt: skip
+        except Occupied as error:  # This command's --overwrite is for its reports alone.
+            raise GazeError(f"{error.problem} Move it, or choose another folder with -o.") from None
+    return evaluate(folders, source, target, protocol) if processes.writes else None

@@ -10,6 +10,7 @@ import numpy as np
 from gazeprep.angles import label_errors
 from gazeprep.errors import GazeError
 from gazeprep.files import AnyPath
+from gazeprep.pipeline.partial import is_built
 from gazeprep.splits import SourceSplit, make_folds
 from gazeprep.strip_file import StripFile
 
@@ -145,10 +146,10 @@ class _Trainer:
         count, seed = self.study.per_subject, self.study.estimator.seed
         inputs = [digest(Bundle.read(name)), source.fingerprint(), target.fingerprint(False)]
         path = self.folder / f"generated-{short_hash([*inputs, count, seed])}.h5"
-        if self.processes.writes and not path.exists():
+        if self.processes.writes and not is_built(path):
             generate(
                 model, path, source.path, target.path, per_subject=count, seed=seed,
-                mixed_poses=True, progress=self.options.pace.progress,
+                mixed_poses=True, overwrite=True, progress=self.options.pace.progress,
             )  # fmt: skip
         self.processes.wait()
         return StripFile(path)

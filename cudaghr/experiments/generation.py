@@ -1,5 +1,6 @@
 """The whole of `gaze generate`: redirected strips with their labels, as a strip file."""
 
+import hashlib
 import json
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
@@ -10,6 +11,7 @@ import numpy as np
 
 from gazeprep.errors import GazeError
 from gazeprep.files import AnyPath, atomic, refuse_existing, refuse_input, require_space
+from gazeprep.pipeline.partial import PartialFile, building_place
 from gazeprep.progress import progress_bar
 from gazeprep.strip_file import StripFile
 from gazeprep.strip_format import root_attributes
@@ -37,10 +39,10 @@ def generate(
     """Redraw the target's people at angles from the density of the source's labels.
 
     Each subject gets as many strips as it has, unless `per_subject` is given.
+    The same call carries on after an interruption.
     """
     output, source_file, file = Path(output), StripFile(source), StripFile(target)
     refuse_input(output, source, target)
-    refuse_existing(output, overwrite, suffix=".h5")
     if seed < 0 or (per_subject is not None and per_subject < 1):
         raise GazeError("--seed must be at least 0, and --per-subject at least 1.")
     model.card.require_redirector("The model")
@@ -48,21 +50,65 @@ def generate(
     model.card.require_camera_of(file)
     counts = {name: per_subject or file.counts[name] for name in file.select(subjects)}
     density = Density.of(source_file)
-    with (
-        generated_file(output, model, file, counts, drawn=True, seed=seed) as written,
-        progress_bar(output.name, sum(counts.values()), "strip", progress) as bar,
-    ):
-        for subject, count in counts.items():
-            rng, group = subject_rng(seed, subject), written[subject]
-            group["labels"] = labels = density.draw(count, rng)
-            group["source_row"] = rows = np.resize(rng.permutation(file.counts[subject]), count)
-            drawn = group["pixels"]
-            for start in range(0, count, _BATCH):
-                some = slice(start, start + _BATCH)
-                pixels = file.rows(subject, rows[some])
-                drawn[some] = model.variants(pixels, labels[some, None], file.equalized)[:, 0]
-                bar.update(len(pixels))
+    job = {
+        "the model": _fingerprint(model),
+        "--precision": model.hardware.precision,
+        "--source": source_file.fingerprint(),
+        "--target": file.fingerprint(False),
+        "--seed": str(seed),
+        "--per-subject": str(per_subject),
+        "--subjects": ",".join(counts),
+    }
+    with building_place(output):
+        refuse_existing(output, overwrite, suffix=".h5")
+        building = PartialFile(output, job, dict.fromkeys(counts, ""), overwrite)
+        left = {name: n for name, n in counts.items() if name not in building.progress.subjects}
+        # A subject's strips wait in a file of their own until they are all drawn.
+        needed = sum(left.values()) + max(left.values(), default=0)
+        require_space(output, needed * int(np.prod(file.shape)))
+        total, waiting = sum(counts.values()), building.parts / "pixels"
+        with progress_bar(output.name, total, "strip", progress, total - sum(left.values())) as bar:
+            for subject, count in left.items():
+                rng = subject_rng(seed, subject)
+                labels = density.draw(count, rng)
+                rows = np.resize(rng.permutation(file.counts[subject]), count)
+                with waiting.open("wb") as drawn:
+                    for start in range(0, count, _BATCH):
+                        some = slice(start, start + _BATCH)
+                        pixels, asked = file.rows(subject, rows[some]), labels[some, None]
+                        drawn.write(model.variants(pixels, asked, file.equalized).tobytes())
+                        bar.update(len(pixels))
+                with building.adding(subject) as written:
+                    group = _subject_group(written, file, subject, count)
+                    group["pixels"][:] = np.memmap(waiting, mode="r").reshape(count, *file.shape)
+                    group.update(labels=labels, source_row=rows)
+        building.finish(_attributes(model, file, drawn=True, seed=seed))
     return StripFile(output)
+
+
+def _fingerprint(model: Model) -> str:
+    weights = hashlib.sha256()
+    for network in model._networks.values():
+        for parameter in network.parameters():
+            weights.update(parameter.detach().float().cpu().numpy().tobytes())
+    return weights.hexdigest()[:16]
+
+
+def _attributes(model: Model, file: StripFile, drawn: bool, **origin: object) -> dict[str, object]:
+    card = model.card
+    origin |= {"method": card.method, "from": file.path.name, "generator_saw": card.has_seen(file)}
+    equalized, poses = (True, card.pose_source) if drawn else (file.equalized, file.pose_source)
+    attributes = root_attributes(file.crop, equalized=equalized, pose_source=poses)
+    if "dataset" in file.attributes:  # They are still that dataset's people.
+        attributes["dataset"] = file.attributes["dataset"]
+    return attributes | {"generated": json.dumps(origin)}
+
+
+def _subject_group(written: h5py.File, file: StripFile, subject: str, count: int) -> h5py.Group:
+    group = written.create_group(subject)
+    group.attrs.update(file.subject_attributes(subject))
+    group.create_dataset("pixels", (count, *file.shape), np.uint8)
+    return group
 
 
 @contextmanager
@@ -80,16 +126,8 @@ def generated_file(
     geometry, which belongs to the raw frames and would contradict the new labels.
     """
     require_space(output, sum(counts.values()) * int(np.prod(file.shape)))
-    card = model.card
-    origin |= {"method": card.method, "from": file.path.name, "generator_saw": card.has_seen(file)}
-    equalized, poses = (True, card.pose_source) if drawn else (file.equalized, file.pose_source)
-    with atomic(output) as temporary, h5py.File(temporary, "w") as written:
-        written.attrs.update(root_attributes(file.crop, equalized=equalized, pose_source=poses))
-        written.attrs["generated"] = json.dumps(origin)
-        if "dataset" in file.attributes:  # They are still that dataset's people.
-            written.attrs["dataset"] = file.attributes["dataset"]
+    with atomic(output) as temporary, h5py.File(temporary, "w", locking=False) as written:
+        written.attrs.update(_attributes(model, file, drawn, **origin))
         for subject, count in counts.items():
-            group = written.create_group(subject)
-            group.attrs.update(file.subject_attributes(subject))
-            group.create_dataset("pixels", (count, *file.shape), np.uint8)
+            _subject_group(written, file, subject, count)
         yield written

@@ -6,7 +6,7 @@ import numpy as np
 from PIL import Image, ImageDraw
 
 from gazeprep.errors import GazeError
-from gazeprep.files import AnyPath, atomic, refuse_existing, refuse_input
+from gazeprep.files import AnyPath, atomic, creating, refuse_input
 from gazeprep.media import is_media
 from gazeprep.pipeline.strips import strip_from_image
 from gazeprep.strip_file import StripFile
@@ -94,18 +94,22 @@ def sweep(
     """Write the grids as a PNG, and beside it a GIF in which gaze and head each go round."""
     still, moving = Path(output), Path(output).with_suffix(".gif")
     refuse_input(still, file)
-    refuse_existing(still, overwrite, suffix=".png")
-    refuse_existing(moving, overwrite)
-    strip, equalized = _strip(model, Path(file), subject, row)
-    turns = np.linspace(0, 2 * np.pi, _FRAMES, endpoint=False)
-    with atomic(still) as temporary:
-        Image.fromarray(grids(model, strip, equalized)).save(temporary)
-    circle = _asked(REACH_DEGREES * np.c_[np.sin(turns), np.cos(turns)], np.nan)
-    frames = _drawn(model, strip, circle.swapaxes(0, 1), equalized)
-    first, *rest = (
-        Image.fromarray(labelled(frame[None], "", [], ["gaze", "head"])[:, _MARGIN:])
-        for frame in frames
-    )
-    with atomic(moving) as temporary:
-        first.save(temporary, save_all=True, append_images=rest, duration=_FRAME_MS, loop=0)
+    refuse_input(moving, file)
+    with creating({moving: ("-o", ()), still: ("-o", ".png")}, overwrite):
+        strip, equalized = _strip(model, Path(file), subject, row)
+        picture = Image.fromarray(grids(model, strip, equalized))
+        first, *rest = _animation(model, strip, equalized)
+        with atomic(still) as temporary:
+            picture.save(temporary)
+        with atomic(moving) as temporary:
+            first.save(temporary, save_all=True, append_images=rest, duration=_FRAME_MS, loop=0)
     return still, moving
+
+
+def _animation(model: Model, strip: np.ndarray, equalized: bool) -> list[Image.Image]:
+    turns = np.linspace(0, 2 * np.pi, _FRAMES, endpoint=False)
+    circle = _asked(REACH_DEGREES * np.c_[np.sin(turns), np.cos(turns)], np.nan)
+    return [
+        Image.fromarray(labelled(frame[None], "", [], ["gaze", "head"])[:, _MARGIN:])
+        for frame in _drawn(model, strip, circle.swapaxes(0, 1), equalized)
+    ]

@@ -7,15 +7,15 @@ import torch
 from numpy.typing import ArrayLike
 
 from gazeprep.errors import GazeError
-from gazeprep.files import AnyPath, refuse_existing
+from gazeprep.files import AnyPath, creating, refuse_input
 from gazeprep.strip_file import StripFile
 
 from ..geometry import unit_vectors
-from ..locations import RUNS
+from ..locations import RUNS, refuse_models
 from ..model import Model, checked_angles
 from ..model_file import Bundle, Seen, digest
 from ..training.strips import LabelledStrips
-from .meta import Starts
+from .meta import Starts, starts_file
 from .settings import FewShot
 from .study import read_faze
 
@@ -44,7 +44,9 @@ def calibrate_file(
     overwrite: bool = False,
 ) -> int:
     """Write such a model from a subject's first `shots` labelled strips. Returns how many."""
-    refuse_existing(Path(output), overwrite, suffix=".safetensors")
+    output = Path(output)
+    refuse_models(output, model)
+    refuse_input(output, file, starts_file(Path(starts)))
     bundle, strips = read_faze(model), StripFile(file)
     bundle.card.require_camera_of(strips)
     if len(chosen := strips.select(subject)) > 1:
@@ -57,7 +59,8 @@ def calibrate_file(
         update={"seen": (*bundle.card.seen, Seen.of(strips, chosen))}
     )
     pixels, gaze = labelled.pixels(range(shots)), labelled.labels[:shots, :2]
-    _calibrated(bundle, pixels, gaze, Path(starts), True).save(Path(output), bundle.card.steps)
+    with creating({output: ("-o", ".safetensors")}, overwrite):
+        _calibrated(bundle, pixels, gaze, Path(starts), True).save(output, bundle.card.steps)
     return shots
 
 

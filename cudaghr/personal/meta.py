@@ -1,5 +1,6 @@
 """Meta-learning a start for each number of calibration strips, all at once, and storing them."""
 
+import time
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -10,7 +11,8 @@ from torch import Tensor
 from gazeprep.errors import GazeError
 from gazeprep.progress import progress_bar
 
-from ..tensor_files import read_tensors, write_tensors
+from ..tensor_files import read_tensors, steps_in, under, write_tensors
+from ..training.loop import SAVE_SECONDS, Pace, Stopped, stop_requests
 from .heads import Heads
 from .people import People
 from .settings import FewShot
@@ -47,16 +49,25 @@ def outer_loss(heads: Heads, codes: Tensor, directions: Tensor, settings: FewSho
     return piled + query(piled, each[-1])
 
 
-def meta_train(people: People, settings: FewShot, progress: bool = False) -> Heads:
+def meta_train(
+    people: People, settings: FewShot, pace: Pace | None = None, checkpoint: Path | None = None
+) -> Heads:
+    """With a `checkpoint`, it saves and resumes as the training loop does."""
+    pace = pace or Pace(progress=False)
     fresh = Heads.fresh(len(settings.shots), people.codes.shape[1], settings.seed)
     heads = Heads(*(part.to(people.codes.device).requires_grad_() for part in fresh))
     adam, rng = (
         torch.optim.Adam(heads, settings.meta_rate, fused=True),
         np.random.default_rng(settings.seed),
     )
-    size, starts = max(settings.shots) + settings.query, people.starts
-    with progress_bar("meta-training", settings.meta_steps, "step", progress) as bar:
-        for _ in range(settings.meta_steps):
+    done = _restore(checkpoint, heads, adam, rng) if checkpoint and steps_in(checkpoint) else 0
+    size, starts, until = max(settings.shots) + settings.query, people.starts, settings.meta_steps
+    saved_at = time.monotonic()
+    with (
+        progress_bar("meta-training", until, "step", pace.progress, done) as bar,
+        stop_requests() as signalled,
+    ):
+        for steps in range(done + 1, until + 1):
             chosen = rng.integers(len(starts), size=TASKS)
             rows = np.array(
                 [starts[at] + rng.choice(people.counts[at], size, replace=False) for at in chosen]
@@ -65,7 +76,36 @@ def meta_train(people: People, settings: FewShot, progress: bool = False) -> Hea
             outer_loss(heads, *people.at(rows), settings).backward()
             adam.step()
             bar.update()
+            stops, due = signalled.is_set(), time.monotonic() - saved_at > SAVE_SECONDS
+            if checkpoint and (stops or due or pace.saves_at(steps, until)):
+                _save(checkpoint, heads, adam, rng, steps)
+                saved_at = time.monotonic()
+            if stops:
+                raise Stopped(steps) if checkpoint else KeyboardInterrupt
     return Heads(*(part.detach() for part in heads))
+
+
+def _save(
+    path: Path, heads: Heads, adam: torch.optim.Adam, rng: np.random.Generator, steps: int
+) -> None:
+    tensors = heads._asdict()
+    for name, part in heads._asdict().items():
+        tensors |= {f"{name}.{kind}": value for kind, value in adam.state[part].items()}
+    write_tensors(path, tensors, {"steps": steps, "random": rng.bit_generator.state})
+
+
+def _restore(path: Path, heads: Heads, adam: torch.optim.Adam, rng: np.random.Generator) -> int:
+    tensors, facts = read_tensors(path)
+    for name, part in heads._asdict().items():
+        part.detach().copy_(tensors[name])
+        moments = under(f"{name}.", tensors)
+        adam.state[part] = {kind: t.to(part.device, copy=True) for kind, t in moments.items()}
+    rng.bit_generator.state = facts["random"]
+    return facts["steps"]
+
+
+def starts_file(path: Path) -> Path:
+    return path / STARTS_FILE if path.is_dir() else path
 
 
 @dataclass(frozen=True)
@@ -86,7 +126,7 @@ class Starts:
     @classmethod
     def read(cls, path: Path, encoder: str, is_imported: bool) -> "Starts":
         """From that file, or from the folder that `gaze few-shot` wrote."""
-        file = path / STARTS_FILE if path.is_dir() else path
+        file = starts_file(path)
         tensors, facts = read_tensors(file) if file.is_file() else ({}, {})
         if set(tensors) != set(Heads._fields):
             raise GazeError(f"{path} holds no few-shot starts. `gaze few-shot MODEL` makes them.")

@@ -1,5 +1,6 @@
 """The whole of `gaze few-shot`: error against the number of calibration strips."""
 
+import shutil
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass
 from pathlib import Path
@@ -8,25 +9,26 @@ import numpy as np
 import torch.nn.functional as F
 
 from gazeprep.errors import GazeError
-from gazeprep.files import AnyPath, atomic, refuse_existing, write_json
+from gazeprep.files import AnyPath, atomic, creating, write_json
 from gazeprep.splits import source_split
 from gazeprep.strip_file import StripFile
 
 from ..evaluation.pairs import subject_rng
 from ..locations import RUNS, SOURCE, TARGET
 from ..model import Model
-from ..model_file import Bundle, digest
+from ..model_file import Bundle, digest, short_hash
 from ..presets import Changes, from_preset, recipe_for
 from ..runs import Run
 from ..training.domains import Domains
 from ..training.job import Options
 from ..training.strips import is_trusted
 from .heads import Heads
-from .meta import STARTS_FILE, Starts, meta_train
+from .meta import STARTS_FILE, Starts, meta_train, starts_file
 from .people import People
 from .settings import PRESETS, FewShot
 
 WAYS = ("meta-learned", "fine-tuned", "no calibration")
+_CHECKPOINTS = "meta-training.partial"
 
 
 @dataclass(frozen=True)
@@ -63,9 +65,36 @@ def few_shot(
         options or Options(),
         Path(output),
     )
-    refuse_existing(folder / "errors.json", options.overwrite)
     if (model is None and starts) or (model and faze_config):
         raise GazeError("--starts goes with a model, and --faze-config with --leave-one-out.")
+    names, own = ["errors.json", "errors.png"], folder / STARTS_FILE
+    saves_starts = model and not (starts and starts_file(Path(starts)).resolve() == own.resolve())
+    outputs = [folder / name for name in names] + ([own] if saves_starts else [])
+    with creating(dict.fromkeys(outputs, ("-o", ())), options.overwrite):
+        curves, learned = _study(
+            model, source, target, folder, preset, starts, faze_config, settings, options
+        )
+        if learned and saves_starts:
+            learned.save(own)
+        _plot(curves, folder / "errors.png")
+        facts = {"folder": str(folder), "settings": settings.model_dump()}
+        write_json(folder / "errors.json", asdict(curves) | facts)
+        shutil.rmtree(folder / _CHECKPOINTS, ignore_errors=True)
+    return curves
+
+
+def _study(
+    model: AnyPath | None,
+    source: AnyPath,
+    target: AnyPath,
+    folder: Path,
+    preset: str,
+    starts: AnyPath | None,
+    faze_config: Changes,
+    settings: FewShot,
+    options: Options,
+) -> tuple[Curves, Starts | None]:
+    learned = None
     file, needed = StripFile(target), max(settings.shots) + settings.test_strips
     if model is None:
         candidates = file.subjects
@@ -96,8 +125,7 @@ def few_shot(
             train = source_split(labelled).train
             if labelled.fingerprint(False) == file.fingerprint(False):
                 train = [name for name in train if name not in people]
-            learned = _learned(bundle, encoder, labelled, train, settings, options)
-        learned.save(folder / STARTS_FILE)
+            learned = _learned(bundle, encoder, labelled, train, folder, settings, options)
         errors = _tested(bundle, learned, People.encode(encoder, file, people), settings)
     repeats = errors.mean(2)
     means, deviations = (
@@ -112,12 +140,7 @@ def few_shot(
         [p for p in candidates if p not in people],
         folder,
     )
-    _plot(curves, folder / "errors.png")
-    write_json(
-        folder / "errors.json",
-        asdict(curves) | {"folder": str(folder), "settings": settings.model_dump()},
-    )
-    return curves
+    return curves, learned
 
 
 def read_faze(model: AnyPath) -> Bundle:
@@ -149,13 +172,18 @@ def _learned(
     encoder: Model,
     file: StripFile,
     names: list[str],
+    folder: Path,
     settings: FewShot,
     options: Options,
 ) -> Starts:
     people = _having(file, names, max(settings.shots) + settings.query, settings)
-    progress = options.pace.progress
-    heads = meta_train(People.encode(encoder, file, people, progress), settings, progress)
-    return Starts(heads, settings.shots, digest(bundle.redirector))
+    weights, codes = (
+        digest(bundle.redirector),
+        People.encode(encoder, file, people, options.pace.progress),
+    )
+    job = short_hash([weights, file.fingerprint(), people, settings.model_dump()])
+    heads = meta_train(codes, settings, options.pace, folder / _CHECKPOINTS / f"{job}.safetensors")
+    return Starts(heads, settings.shots, weights)
 
 
 def _fold(
@@ -173,7 +201,7 @@ def _fold(
     run = Run("faze", recipe, domains, folder / f"without-{person}", has_task_net=False)
     bundle = Bundle.read(run.start(options).folder)
     encoder = Model.of(bundle, options.precision, options.device)
-    learned = _learned(bundle, encoder, file, rest, settings, options)
+    learned = _learned(bundle, encoder, file, rest, folder, settings, options)
     return _tested(bundle, learned, People.encode(encoder, file, [person]), settings)
 
 

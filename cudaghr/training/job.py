@@ -1,5 +1,6 @@
 """A run from its plan to its end: the folder, the hardware, the processes and the loop."""
 
+import sys
 from collections.abc import Callable
 from contextlib import nullcontext
 from dataclasses import dataclass, field
@@ -9,6 +10,7 @@ from typing import Any
 from gazeprep.machine import use_huge_pages
 
 from ..hardware import Hardware, can_compile, pick_device, supports
+from ..tensor_files import steps_in
 from .lesson import Lesson
 from .loop import Loop, Pace, Watch
 from .processes import Processes, joined_processes
@@ -51,9 +53,12 @@ class Job:
     large: bool
     """The networks repay half precision and compiling."""
 
+    def destination(self, options: Options) -> RunFolder:
+        return self.folder.destination(self.identity, self.until, options.overwrite)
+
     def hardware(self, options: Options) -> Hardware:
         precision, compiles = options.precision, options.compile
-        if stored := self.folder.resumed(self.identity, options.overwrite):
+        if stored := self.destination(options).resumed(self.identity):
             device, before = pick_device(options.device), stored["execution"]
             if precision is None and supports(device, before["precision"]):
                 precision = before["precision"]
@@ -80,10 +85,24 @@ class Job:
         watch: Watch | None = None,
     ) -> Outcome:
         runtime, config = Runtime(self.hardware(options), processes), self.plan(options).config
+        if processes.writes:
+            print(f"{self.folder.path}: {runtime.hardware}", file=sys.stderr)
         lesson = make_lesson(runtime)
         processes.wait()  # Everyone has looked at the folder before the writer changes it.
-        with self.folder.claimed(config, options.overwrite) if processes.writes else nullcontext():
+        with self.folder.claimed() if processes.writes else nullcontext():
             processes.wait()
-            loop = Loop(lesson, runtime, self.folder, options.pace, watch)
-            loop.run(self.until)
-        return Outcome(self.folder.path, config, loop.steps, [{}, *self.folder.logged()][-1])
+            folder = self.destination(options)
+            steps = steps_in(folder.model)
+            # A finished model outlives its checkpoint, which people delete to save space.
+            trains = steps < self.until or steps <= steps_in(folder.checkpoint)
+            processes.wait()
+            if trains:
+                if processes.writes:
+                    folder.begin(config)
+                loop = Loop(lesson, runtime, folder, options.pace, watch)
+                loop.run(self.until)
+                steps = loop.steps
+            if processes.writes and folder != self.folder:
+                self.folder.replace_by(folder)
+        processes.wait()
+        return Outcome(self.folder.path, config, steps, [{}, *self.folder.logged()][-1])

@@ -30,6 +30,9 @@ _WATCHES, _MOST_STEPS_UNWATCHED = 20, 1000
 class Stopped(GazeError):
     """A signal ended the run, after it had saved."""
 
+    def __init__(self, steps: int) -> None:
+        super().__init__(f"Stopped and saved at step {steps}. The same line carries on.")
+
 
 @dataclass(frozen=True)
 class Pace:
@@ -46,6 +49,9 @@ class Pace:
     def __post_init__(self) -> None:
         if self.log_every < 1 or (self.save_every is not None and self.save_every < 1):
             raise GazeError("--log-every and --save-every must be at least 1.")
+
+    def saves_at(self, steps: int, until: int) -> bool:
+        return steps == until or steps % (self.save_every or until) == 0
 
 
 class Loop:
@@ -70,7 +76,7 @@ class Loop:
             if processes.writes:
                 self._log = stack.enter_context(closing(Log(self._folder, self.steps)))
                 if self.steps:  # A crash can come between the checkpoint and the model.
-                    self._lesson.export(self._folder.model, self.steps)
+                    self._export(self._log, with_picture=self.steps >= until)
             shown = pace.progress and processes.writes and self.steps < until
             bar = stack.enter_context(
                 progress_bar(self._folder.path.name, until, "step", shown, self.steps)
@@ -78,7 +84,7 @@ class Loop:
             batches = stack.enter_context(
                 self._stepper.batches(range(self.steps, until), pace.readers)
             )
-            signalled = stack.enter_context(_stop_requests())
+            signalled = stack.enter_context(stop_requests())
             saved_at = time.monotonic()
             origin = saved_at - self.seconds
             # Any loss that is not finite stays in this sum, so a GPU is asked only now and then.
@@ -92,7 +98,7 @@ class Loop:
                 stops, due = processes.anyone(
                     signalled.is_set(), time.monotonic() - saved_at > SAVE_SECONDS
                 )
-                saves = stops or due or steps == until or steps % (pace.save_every or until) == 0
+                saves = stops or due or pace.saves_at(steps, until)
                 if logged or saves or not self._runtime.hardware.is_gpu:
                     self._require_finite([processes.total(running.clone())])
                 values = self._means(losses) if logged else {}
@@ -107,7 +113,7 @@ class Loop:
                     self._save(with_picture=not stops)
                     saved_at = time.monotonic()
                 if stops:
-                    raise Stopped(f"Stopped and saved at step {steps}. The same line carries on.")
+                    raise Stopped(steps)
         processes.wait()
 
     def _watched(self, until: int) -> dict[str, float]:
@@ -139,15 +145,18 @@ class Loop:
             # The step is also the position in the schedule and in the order of the strips.
             facts = {"steps": self.steps, "seconds": self.seconds}
             write_tensors(self._folder.checkpoint, tensors, facts)
-            self._lesson.export(self._folder.model, self.steps)
-            if with_picture and (picture := self._lesson.picture()) is not None:
-                self._log.picture(self.steps, picture)
+            self._export(self._log, with_picture)
         self._saved_steps = self.steps
         self._runtime.processes.wait()
 
+    def _export(self, log: Log, with_picture: bool) -> None:
+        self._lesson.export(self._folder.model, self.steps)
+        if with_picture and (picture := self._lesson.picture()) is not None:
+            log.picture(self.steps, picture)
+
 
 @contextmanager
-def _stop_requests() -> Iterator[threading.Event]:
+def stop_requests() -> Iterator[threading.Event]:
     """Ctrl-C and SIGTERM wait for the end of the step. A second Ctrl-C does not."""
     requested, interrupts = threading.Event(), []
 

@@ -1,9 +1,6 @@
 """The whole of `gaze preprocess`."""
 
-import errno
-import hashlib
 import json
-import shutil
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import asdict
@@ -17,14 +14,15 @@ from ..cluster import cluster_workers
 from ..entries import Entry, natural_order
 from ..errors import GazeError
 from ..face_shape import FaceModel
-from ..files import AnyPath, exclusive, refuse_existing, require_space
+from ..files import AnyPath, refuse_existing, refuse_input, require_space
 from ..frames import Recording
 from ..landmarks.mesh_weights import model_folder
 from ..progress import progress_bar
 from ..readers import OUTPUT_NAMES, POSES_ONLY, Reader, reader_for
-from ..strip_format import open_hdf5, root_attributes
+from ..strip_format import VERSION_ATTRIBUTE, open_hdf5, root_attributes
 from ..workers import Workers, core_count, local_workers
-from .partial import PartialFile, differences, partial_folder
+from .identity import RULES, RULES_KEY, difference, digest, subject_digests
+from .partial import PartialFile, building_place, partial_folder
 from .shapes import fit_subjects
 from .strips import DETECT_EVERY, Options
 from .summary import Summary, tally
@@ -33,7 +31,7 @@ from .tasks import Task, divide, part_dtype, run_task
 
 LANDMARKERS = ("mesh", "fan", "dataset")
 MAX_FAN_WORKERS = 4
-"""Each holds both networks, and torch already spreads them over the cores or the GPU."""
+"""Each holds both networks, and torch already spreads them over the cores."""
 
 
 def preprocess(
@@ -44,6 +42,7 @@ def preprocess(
     landmarker: str | None = None,
     crop: str | VirtualCamera = "strip",
     keep_all: bool = False,
+    cameras: Sequence[str] | None = None,
     supplementary: AnyPath | None = None,
     face_model: AnyPath | None = None,
     models: AnyPath | None = None,
@@ -55,12 +54,17 @@ def preprocess(
     """Turn a raw dataset into a strip file. The same call carries on after an interruption.
 
     `kind` names a dataset, or is a reader of your own. `landmarker` is `mesh` unless given.
+    `cameras` chooses among EVE's.
     """
-    reader, dataset = (reader_for(kind), kind) if isinstance(kind, str) else (kind, "custom")
+    dataset = kind if isinstance(kind, str) else "custom"
+    if cameras is not None and dataset != "eve":
+        raise GazeError("--cameras is only for eve.")
+    reader = reader_for(kind, cameras) if isinstance(kind, str) else kind
     source = Entry.at(raw)
     if output is None:
         output = Path("data", f"{OUTPUT_NAMES.get(dataset) or source.entered().name}.h5")
     output = Path(output)
+    _refuse_inputs(output, Path(raw), *filter(None, [supplementary, face_model]))
     if supplementary and (landmarker or face_model):
         raise GazeError(
             "--supplementary brings its poses. Leave out --landmarker and --face-model."
@@ -82,8 +86,12 @@ def preprocess(
     if side_file:
         recordings = side_file.apply(recordings)
     recordings.sort(key=lambda recording: natural_order(recording.subject))
-    job = _describe_job(source, dataset, recordings, options, side_file)
+    job = _describe_job(dataset, recordings, options, side_file)
     job["--face-model"] = str(bool(shapes))
+    job["--cameras"] = ",".join(sorted({name.lower() for name in cameras or ()}))
+    # Only the path tells apart the data of a reader that gives no stamps.
+    subjects = subject_digests(recordings, str(source) if dataset == "custom" else "")
+    whole_job = job | {"the raw data": digest(subjects)}
     own_source = dataset if options.landmarker == "dataset" else options.landmarker
     attributes = root_attributes(
         options.crop,
@@ -92,56 +100,61 @@ def preprocess(
         pose_source=side_file.pose_source if side_file else own_source,
         face_shape="fitted to each subject" if shapes else "mean",
         recentred=options.recentred,
-        job=json.dumps(job),
+        job=json.dumps(whole_job),
     )
 
-    output.parent.mkdir(parents=True, exist_ok=True)
-    with exclusive(output.with_name(f".{output.name}.lock"), output):
-        if not overwrite and _is_finished(output, job):
+    with building_place(output):
+        if _is_finished(output, whole_job, overwrite):
             return Summary.of(output, was_finished=True)
         refuse_existing(output, overwrite)
         _fetch_weights(options)
-        try:
-            building = PartialFile(output, job, overwrite)
-            remaining = _after(building.progress.subjects, recordings)
-            require_space(
-                output, sum(r.count for r in remaining) * part_dtype(options.crop).itemsize
-            )
-            with (
-                cluster_workers(scheduler, workers)
-                if scheduler
-                else local_workers(_worker_count(workers, remaining, options))
-            ) as pool:
-                fitted = fit_subjects(remaining, shapes, options, pool, progress) if shapes else {}
-                tasks = divide(remaining, pool.count, fitted)
-                total = sum(recording.count for recording in recordings)
-                _fill(building, source, tasks, options, pool, total, progress)
-            _require_strips(building, source)
-            building.finish(attributes)
-        except OSError as error:
-            if error.errno not in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
-                raise
-            raise GazeError(
-                f"There is no room left for {output}. Make some, then run the same line again."
-            ) from None
+        building = PartialFile(output, job, subjects, overwrite)
+        remaining = [r for r in recordings if r.subject not in building.progress.subjects]
+        require_space(output, sum(r.count for r in remaining) * part_dtype(options.crop).itemsize)
+        with (
+            cluster_workers(scheduler, workers)
+            if scheduler
+            else local_workers(_worker_count(workers, remaining, options))
+        ) as pool:
+            fitted = fit_subjects(remaining, shapes, options, pool, progress) if shapes else {}
+            tasks = divide(remaining, pool.count, fitted)
+            total = sum(recording.count for recording in recordings)
+            _fill(building, source, tasks, options, pool, total, progress)
+        _require_strips(building, source)
+        building.list_skipped()
+        building.finish(attributes | {"intrinsics": ", ".join(building.progress.intrinsics)})
     return Summary.of(output)
 
 
+def _refuse_inputs(output: Path, raw: Path, *others: AnyPath) -> None:
+    """A strip file may lie inside the raw folder, but it never replaces a file of the dataset."""
+    refuse_input(output, *others)
+    if raw.resolve().is_relative_to(partial_folder(output).resolve()):
+        raise GazeError(f"-o {output} would be built in the input's folder. Choose another name.")
+    if output.is_file() and VERSION_ATTRIBUTE not in _attributes(output):
+        refuse_input(output, raw)
+        refuse_existing(output, overwrite=True, suffix=(".h5", ".hdf5"))  # A link may lead to it.
+
+
+def _attributes(path: Path) -> dict:
+    with suppress(GazeError), open_hdf5(path) as file:
+        return dict(file.attrs)
+    return {}
+
+
 def _describe_job(
-    source: Entry,
     dataset: str,
     recordings: Sequence[Recording],
     options: Options,
     side_file: Supplementary | None,
 ) -> dict[str, str]:
-    """Everything that decides the result, by the name that a user knows it under."""
+    """The settings that decide the result, by the names that a user knows them under."""
     for subject in {recording.subject for recording in recordings}:
         if subject in ("", ".") or "/" in subject or not subject.isprintable():
             raise GazeError(f"{subject!r} cannot be a subject's name in HDF5. Rename it.")
-    contents = [str(source), *((r.subject, r.count, r.stamp) for r in recordings)]
     return {
+        RULES_KEY: RULES,
         "the dataset kind": dataset,
-        "the raw data": hashlib.sha256(json.dumps(contents).encode()).hexdigest()[:16],
         "--landmarker": options.landmarker,
         "--crop": json.dumps(asdict(options.crop)),
         "--keep-all": str(options.keep_all),
@@ -149,18 +162,14 @@ def _describe_job(
     }
 
 
-def _is_finished(output: Path, job: dict[str, str]) -> bool:
-    stored = {}
-    with suppress(GazeError), open_hdf5(output) as file:
-        stored = json.loads(file.attrs.get("job", "{}"))
-    if stored and stored != job:
+def _is_finished(output: Path, job: dict[str, str], overwrite: bool) -> bool:
+    stored = json.loads(_attributes(output).get("job", "{}"))
+    if stored and stored != job and not overwrite:
         raise GazeError(
-            f"{output} already exists, and differs in {differences(stored, job)}. "
-            "Choose another with -o, or pass --overwrite."
+            f"{output} already exists, and {difference(stored, job)}. "
+            "Choose another with -o, or pass --overwrite to make it again."
         )
-    if stored and not (partial_folder(output) / "strips").exists():  # Killed while tidying up.
-        shutil.rmtree(partial_folder(output), ignore_errors=True)
-    return bool(stored)
+    return stored == job
 
 
 def _fetch_weights(options: Options) -> None:
@@ -171,16 +180,15 @@ def _fetch_weights(options: Options) -> None:
         landmarks.load("fan", options.models)
 
 
-def _after(subjects_done: int, recordings: Sequence[Recording]) -> list[Recording]:
-    done = set(list(dict.fromkeys(r.subject for r in recordings))[:subjects_done])
-    return [recording for recording in recordings if recording.subject not in done]
-
-
 def _worker_count(asked: int | None, recordings: Sequence[Recording], options: Options) -> int:
     if asked is not None:
         return asked
     worthwhile = 1 + sum(recording.count for recording in recordings) // (4 * DETECT_EVERY)
-    return min(core_count(), worthwhile, MAX_FAN_WORKERS if options.landmarker == "fan" else 2**16)
+    if options.landmarker == "fan":
+        import torch
+
+        return min(core_count(), worthwhile, torch.cuda.device_count() or MAX_FAN_WORKERS)
+    return min(core_count(), worthwhile)
 
 
 def _fill(

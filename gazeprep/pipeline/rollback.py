@@ -6,7 +6,11 @@ bytes about to be overwritten go to a log first, as in SQLite's rollback journal
 
 import io
 import os
+import signal
 import struct
+import threading
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -57,6 +61,22 @@ class LoggedFile(io.FileIO):
                 log.write(_RECORD.pack(start, len(old)) + old)
                 log.flush()
                 os.fsync(log.fileno())
+
+
+@contextmanager
+def uninterrupted() -> Iterator[None]:
+    """Ctrl-C and SIGTERM wait. Raised inside HDF5's call to `write`, they can be swallowed."""
+    received: list[int] = []
+    try:
+        with ExitStack() as stack:
+            if threading.current_thread() is threading.main_thread():
+                for number in (signal.SIGINT, signal.SIGTERM):
+                    before = signal.signal(number, lambda number, _: received.append(number))
+                    stack.callback(signal.signal, number, before)
+            yield
+    finally:
+        if received:
+            signal.raise_signal(received[0])
 
 
 def roll_back(path: Path, log: Path, size: int) -> None:

@@ -25,6 +25,8 @@ class Summary:
     intrinsics: str
     was_finished: bool
     """An earlier run had done it all."""
+    without_gaze: int
+    """Kept frames with no gaze label."""
 
     @classmethod
     def of(cls, output: Path, was_finished: bool = False) -> "Summary":
@@ -37,6 +39,7 @@ class Summary:
             *tally(skipped_path(output)),
             strips.attributes["intrinsics"],
             was_finished,
+            int(np.isnan(strips.labels()[:, :2]).any(1).sum()),
         )
 
 

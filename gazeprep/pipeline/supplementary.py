@@ -1,5 +1,6 @@
 """Poses, cameras and targets from a side file: FAZE's supplementary files, or any strip file."""
 
+import json
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import replace
@@ -14,6 +15,7 @@ from ..errors import GazeError
 from ..frames import Frame, Recording, Skipped
 from ..head_pose import Pose
 from ..strip_format import GEOMETRY_COLUMNS, NO_FLAGS, VERSION_ATTRIBUTE, Flag, open_hdf5
+from .identity import RULES, RULES_KEY
 
 _WIDTHS = dict(zip(GEOMETRY_COLUMNS, [(4,), (4, 5), (6,), (3,)], strict=True))
 NOT_LISTED = "not in the supplementary file"
@@ -66,6 +68,10 @@ def _join(path: Path, recording: Recording, is_whole_subject: bool) -> Iterator[
             group[name][:].reshape(len(names), -1).astype(float) for name in GEOMETRY_COLUMNS
         )
         flags = group["flags"][:] if "flags" in group else None
+        if flags is not None and json.loads(file.attrs.get("job", "{}")).get(RULES_KEY) != RULES:
+            flags &= ~np.uint8(Flag.BLINK)  # The older rule called many open eyes shut.
+        # Rows do not record it, so a subject with several kinds gets the least certain.
+        source = min(group.attrs.get("intrinsics", "supplied").split(", "))
     unmatched = {name.casefold(): row for row, name in enumerate(names)}
     for frame in recording.frames():
         row = unmatched.pop(frame.name.casefold(), None)
@@ -79,7 +85,7 @@ def _join(path: Path, recording: Recording, is_whole_subject: bool) -> Iterator[
             fx, fy, cx, cy = lenses[row].tolist()
             yield replace(
                 frame,
-                camera=Camera(fx, fy, cx, cy, tuple(terms[row].tolist())),
+                camera=Camera(fx, fy, cx, cy, tuple(terms[row].tolist()), source=source),
                 pose=Pose.from_vector(poses[row]),
                 target=targets[row],
                 landmarks=None,

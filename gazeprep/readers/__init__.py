@@ -1,6 +1,7 @@
 """Dataset readers. Each turns a raw download into recordings, and knows nothing of strips."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
+from functools import partial
 from importlib import import_module
 
 from ..entries import Entry
@@ -23,7 +24,8 @@ POSES_ONLY = ("mpiigaze", "eyediap")
 """They ship head poses, but not the landmarks that those came from."""
 
 
-def reader_for(kind: str) -> Reader:
+def reader_for(kind: str, cameras: Sequence[str] | None = None) -> Reader:
     if kind not in OUTPUT_NAMES:
         raise GazeError(f"There is no dataset kind {kind}. Choose {', '.join(OUTPUT_NAMES)}.")
-    return import_module(f".{kind}", __name__).read
+    read = import_module(f".{kind}", __name__).read
+    return read if cameras is None else partial(read, cameras=cameras)

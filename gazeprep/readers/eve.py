@@ -1,7 +1,7 @@
 """EVE (Park et al. 2020): four cameras' videos for each stimulus, each with an HDF5 table."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from functools import partial
 
 import h5py
@@ -16,10 +16,14 @@ from ..video import frame_count, frame_name, video_frames
 from .common import one_each
 
 _SUBJECT = re.compile(r"(train|val|test)\d+", re.IGNORECASE)
-_VIDEO = r"(basler|webcam_[lcr])\.mp4"
+_CALIBRATION = re.compile(r"step\d+_eye_", re.IGNORECASE)
+"""As in step007_eye_tracker_calibration. The authors do not train on these either."""
+CAMERAS = ("basler", "webcam_l", "webcam_c", "webcam_r")
 
 
-def read(raw: Entry) -> Iterator[Recording]:
+def read(raw: Entry, cameras: Sequence[str] = CAMERAS) -> Iterator[Recording]:
+    if not cameras or not {name.lower() for name in cameras} <= set(CAMERAS):
+        raise GazeError(f"--cameras {','.join(cameras)}: EVE's are {', '.join(CAMERAS)}.")
     found = raw.find(
         lambda entry: bool(_SUBJECT.fullmatch(entry.name) and entry.children(r"step\d.*"))
     )
@@ -29,11 +33,16 @@ def read(raw: Entry) -> Iterator[Recording]:
     for subject, folder in subjects.items():
         describe = {"part": subject.rstrip("0123456789")}.copy
         for step in folder.children(r"step\d.*"):
-            for video in step.children(_VIDEO):
+            for video in step.children(rf"({'|'.join(cameras)})\.mp4"):
                 name, table = f"{subject}/{step.name}/{video.name}", step / f"{video.name[:-4]}.h5"
-                stamp = table.stamp if table.exists() else ""
+                count, stamp = frame_count(video), video.stamp
+                if _CALIBRATION.match(step.name):
+                    skipped = Skipped(name, "eye tracker calibration", frames=max(1, count))
+                    yield Recording(subject, partial(list, [skipped]), 1, stamp=stamp)
+                    continue
+                stamp += table.stamp if table.exists() else ""
                 frames = partial(_frames, name, video, table)
-                yield Recording(subject, frames, frame_count(video), False, stamp, describe)
+                yield Recording(subject, frames, count, False, stamp, describe)
 
 
 def _valid(file: h5py.File, name: str) -> np.ndarray:

@@ -1,5 +1,6 @@
 """The whole of `gaze synth`."""
 
+import json
 import os
 import shutil
 import zlib
@@ -13,7 +14,8 @@ import numpy as np
 
 from ..camera import STRIP
 from ..errors import GazeError
-from ..files import atomic, exclusive
+from ..files import atomic, claimed
+from ..pipeline.identity import digest
 from ..progress import progress_bar
 from ..strip_format import root_attributes
 from ..workers import core_count, local_workers
@@ -66,7 +68,7 @@ def synthesize(
     overwrite: bool = False,
     progress: bool = True,
 ) -> Path:
-    """Render a dataset into a subfolder of `folder`, and return that.
+    """Render a dataset into a subfolder of `folder`, and return that. The same call carries on.
 
     `truth.h5` in it has every frame's exact labels, and serves as a supplementary file.
     `eye_offset` is the deviation, in radians, of people's angles between optical and visual axis.
@@ -82,32 +84,57 @@ def synthesize(
     if not 0 <= eye_offset <= np.radians(15):
         raise GazeError("--eye-offset goes from 0 to 15 degrees.")
     root = Path(folder, KINDS[kind].folder)
-    root.parent.mkdir(parents=True, exist_ok=True)
-    with exclusive(root.with_name(f".{root.name}.lock"), root):
-        _clear(root, overwrite)
-        work = partial(_write_subject, kind, root.absolute(), frames, seed, eye_offset)
-        with (
-            local_workers(min(people, core_count()) if workers is None else workers) as pool,
-            atomic(root / TRUTH_FILE) as temporary,
-            h5py.File(temporary, "w") as truth,
-            progress_bar(root.name, people, "person", progress) as bar,
-        ):
-            truth.attrs.update(root_attributes(STRIP, pose_source="rendered"), seed=seed)
-            for subject, columns in pool.map(work, range(people)):
-                truth.create_group(subject).update(columns)
-                bar.update()
+    job = json.dumps([kind, int(people), int(frames), int(seed), float(eye_offset)])
+    staging = staging_folder(root)
+    with claimed(root):
+        if not _is_finished(root, job, overwrite):
+            own = staging / digest(job)
+            (built := own / "dataset").mkdir(parents=True, exist_ok=True)
+            truths = [own / f"{index}.npz" for index in range(people)]
+            left = [index for index, path in enumerate(truths) if not path.exists()]
+            work = partial(_write_subject, kind, built.absolute(), frames, seed, eye_offset)
+            count = min(len(left), core_count()) or 1 if workers is None else workers
+            with (
+                local_workers(count) as pool,
+                progress_bar(root.name, people, "person", progress, people - len(left)) as bar,
+            ):
+                for index, (subject, columns) in zip(left, pool.map(work, left), strict=True):
+                    with atomic(truths[index]) as temporary:
+                        np.savez(temporary, subject=subject, **columns)  # type: ignore[arg-type]
+                    bar.update()
+            _join_truths(truths, built / TRUTH_FILE, seed)
+            (built / _MARKER).write_text(job)
+            if root.exists():
+                shutil.rmtree(staging / "old", ignore_errors=True)
+                root.rename(staging / "old")
+            built.rename(root)
+        shutil.rmtree(staging, ignore_errors=True)
     return root
 
 
-def _clear(root: Path, overwrite: bool) -> None:
-    if root.exists() and any(root.iterdir()):
-        if not (root / _MARKER).exists():
-            raise GazeError(f"{root} holds files that were not rendered. Choose another with -o.")
-        if (root / TRUTH_FILE).exists() and not overwrite:
-            raise GazeError(f"{root} already exists. Choose another with -o, or pass --overwrite.")
-        shutil.rmtree(root)
-    root.mkdir(exist_ok=True)
-    (root / _MARKER).touch()
+def staging_folder(root: Path) -> Path:
+    """Where a dataset is rendered, person by person, until it is whole."""
+    return root.with_name(f".{root.name}.partial")
+
+
+def _is_finished(root: Path, job: str, overwrite: bool) -> bool:
+    if root.exists() and any(root.iterdir()) and not (root / _MARKER).exists():
+        raise GazeError(f"{root} holds files that were not rendered. Choose another with -o.")
+    if not (root / TRUTH_FILE).exists():
+        return False
+    is_same = (root / _MARKER).read_text() == job
+    if not (is_same or overwrite):
+        raise GazeError(f"{root} already exists. Choose another with -o, or pass --overwrite.")
+    return is_same
+
+
+def _join_truths(parts: list[Path], path: Path, seed: int) -> None:
+    with h5py.File(path, "w", locking=False) as truth:
+        truth.attrs.update(root_attributes(STRIP, pose_source="rendered"), seed=seed)
+        for part in parts:
+            with np.load(part) as stored:
+                columns = dict(stored)
+            truth.create_group(str(columns.pop("subject"))).update(columns)
 
 
 def _write_subject(
@@ -136,7 +163,7 @@ def render_strips(
     with (
         local_workers(workers) as pool,
         atomic(path) as temporary,
-        h5py.File(temporary, "w") as file,
+        h5py.File(temporary, "w", locking=False) as file,
     ):
         # Each seed has its own people, under the same names.
         file.attrs.update(

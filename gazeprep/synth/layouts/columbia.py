@@ -21,7 +21,7 @@ def write(sitting: Sitting) -> Iterator[tuple[str, str, Scene]]:
     if sitting.frames > len(_GRID):
         raise GazeError(f"Columbia's layout has names for {len(_GRID)} frames. Lower --frames.")
     rng, subject = sitting.rng, f"{sitting.index + 1:04}"
-    (sitting.root / subject).mkdir()
+    (sitting.root / subject).mkdir(exist_ok=True)
     focal = _FOCAL_MM / 22.3 * _SIZE[0]
     camera, origin = Camera(focal, focal, _SIZE[0] / 2, _SIZE[1] / 2), np.array([0.0, 0, 2000])
     exif = Image.Exif()

@@ -23,7 +23,7 @@ def write(sitting: Sitting) -> Iterator[tuple[str, str, Scene]]:
     targets = [(_SCREEN_TO_CAMERA @ [*pixel * _MM_PER_PIXEL, 0, 1])[:3] for pixel in pixels]
     scenes = [Scene.random(rng, _CAMERA, _SIZE, 650, target, DIM_ROOM) for target in targets]
     write_video(sitting.root / name, (render(sitting.person, scene) for scene in scenes), _SIZE)
-    with h5py.File((sitting.root / name).with_suffix(".h5"), "w") as file:
+    with h5py.File((sitting.root / name).with_suffix(".h5"), "w", locking=False) as file:
         file["camera_matrix"] = _CAMERA.matrix
         file["camera_transformation"] = _SCREEN_TO_CAMERA
         file["millimeters_per_pixel"] = _MM_PER_PIXEL
