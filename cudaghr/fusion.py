@@ -3,6 +3,7 @@
 Each compiles once for all shapes, in seconds. The whole step would take minutes.
 """
 
+import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
@@ -15,6 +16,8 @@ Arguments = ParamSpec("Arguments")
 Result = TypeVar("Result")
 _VARIANTS = 64
 _fusing = ContextVar("fusing", default=False)
+failures: list[str] = []
+"""Why each function that could not be compiled runs eagerly."""
 
 
 @contextmanager
@@ -27,10 +30,32 @@ def fusing(enabled: bool) -> Iterator[None]:
 
 
 def compiled(function: Callable[Arguments, Result], dynamic: bool) -> Callable[Arguments, Result]:
-    """As one graph, so that a break is an error and not a silent loss of speed."""
-    inner = torch.compile(function, dynamic=dynamic, fullgraph=True)
-    # Under DistributedDataParallel it would otherwise be cut at each bucket of gradients.
-    return torch._dynamo.config.patch(recompile_limit=_VARIANTS, optimize_ddp=False)(inner)
+    """Compile a function as one graph. If that fails, say so and run it as it is written."""
+    import torch._functorch.config as autograd_config
+
+    fast = torch.compile(function, dynamic=dynamic, fullgraph=True)
+    fast = torch._dynamo.config.patch(recompile_limit=_VARIANTS)(fast)
+    # The gradient would otherwise be compiled inside backward(), where nothing can stand in for it.
+    fast = autograd_config.patch(force_non_lazy_backward_lowering=True)(fast)
+    has_failed = False
+
+    def call(*args: Arguments.args, **options: Arguments.kwargs) -> Result:
+        nonlocal has_failed
+        if has_failed:
+            return function(*args, **options)
+        try:
+            return fast(*args, **options)
+        except torch.OutOfMemoryError:
+            raise
+        except Exception as error:  # Compilers, linkers and loaders each have their own.
+            cause = f"{type(error).__name__}: {error}".partition("\n")[0]
+        result, has_failed = function(*args, **options), True  # Its own errors are raised here.
+        if cause not in failures:
+            print(f"Compiling failed, so that part runs eagerly ({cause}).", file=sys.stderr)
+        failures.append(cause)
+        return result
+
+    return call
 
 
 def fusable(function: Callable[Arguments, Result]) -> Callable[Arguments, Result]:

@@ -2,17 +2,20 @@
 
 import os
 import shutil
+import sysconfig
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass
 from importlib.util import find_spec
+from pathlib import Path
 
 import cv2
 import torch
 from torch import nn
 
 from gazeprep.errors import GazeError
+from gazeprep.gpus import gpu_count, require_working
 
 from .fusion import fusing
 
@@ -41,8 +44,8 @@ class Hardware:
             raise GazeError(f"--precision {precision} is not one of {', '.join(DTYPES)}.")
         if not supports(chosen, precision):
             raise GazeError(f"This {chosen.type} has no {precision}. Use --precision fp32.")
-        if compiles and not can_compile(chosen):
-            raise GazeError("--compile needs g++, and Triton on a GPU. Pass --no-compile.")
+        if compiles and (lacking := compiler_needs(chosen)):
+            raise GazeError(f"--compile needs {' and '.join(lacking)}. Pass --no-compile.")
         return cls(
             chosen, precision, large and can_compile(chosen) if compiles is None else compiles
         )
@@ -95,16 +98,15 @@ def is_large(network: nn.Module) -> bool:
 
 def pick_device(name: str | None) -> torch.device:
     """Under torchrun, each process gets the GPU of its local rank."""
-    kind, _, number = (name or ("cuda" if torch.cuda.is_available() else "cpu")).partition(":")
+    kind, _, number = (name or ("cuda" if gpu_count() else "cpu")).partition(":")
     if kind == "cpu":
         return torch.device(kind)
     number = number or os.environ.get("LOCAL_RANK", "0")
     if kind != "cuda" or not number.isdigit():
         raise GazeError(f"--device {name} is not cpu, cuda or cuda:N.")
-    if int(number) >= torch.cuda.device_count():
-        raise GazeError(
-            f"There is no cuda:{number}: PyTorch sees {torch.cuda.device_count()} GPU(s)."
-        )
+    if int(number) >= (count := gpu_count()):
+        raise GazeError(f"There is no cuda:{number}: PyTorch sees {count} GPU(s).")
+    require_working(int(number))
     return torch.device(kind, int(number))
 
 
@@ -123,9 +125,16 @@ def supports(device: torch.device, precision: str) -> bool:
     )
 
 
+def compiler_needs(device: torch.device) -> list[str]:
+    """List what Inductor lacks here to build C++ for a CPU, or Triton's kernels for a GPU."""
+    present = {
+        "g++": shutil.which(os.environ.get("CXX", "g++")),
+        "Python's headers (python3-dev)": Path(sysconfig.get_path("include"), "Python.h").exists(),
+        "Triton": device.type != "cuda" or find_spec("triton"),
+        "a Volta or newer GPU": device.type != "cuda" or half_precision(device) != "fp32",
+    }
+    return [name for name, found in present.items() if not found]
+
+
 def can_compile(device: torch.device) -> bool:
-    """Inductor builds C++ for a CPU, and a launcher for its Triton kernels on a GPU."""
-    has_compiler = bool(shutil.which(os.environ.get("CXX", "g++")))
-    if device.type == "cuda":
-        return has_compiler and bool(find_spec("triton")) and half_precision(device) != "fp32"
-    return has_compiler
+    return not compiler_needs(device)

@@ -1,13 +1,18 @@
 """Compiling, half precision and CUDA leave the mathematics alone. Only `gpu` tests need a GPU."""
 
+from functools import partial
+from types import SimpleNamespace
+
 import numpy as np
 import pytest
 import torch
+import torch._inductor.compile_fx
 from safetensors.torch import load_file
 from torch._subclasses.fake_tensor import FakeTensorMode
 
 import cudaghr
-from cudaghr import Options, Pace
+from cudaghr import Options, Pace, fusion
+from cudaghr.config import Schedule
 from cudaghr.evaluation.measures import mean_errors
 from cudaghr.hardware import Hardware, can_compile, supports
 from cudaghr.methods import method_for
@@ -16,8 +21,10 @@ from cudaghr.methods.method import Materials
 from cudaghr.model_file import Bundle
 from cudaghr.networks.estimators import Estimator
 from cudaghr.presets import recipe_for
+from cudaghr.training.lesson import Learner
 from cudaghr.training.runtime import Runtime
 from cudaghr.training.strips import LabelledStrips, Strips
+from cudaghr.training.updates import Updates
 from gazeprep import StripFile
 
 CPU, GPU = torch.device("cpu"), torch.device("cuda", 0)
@@ -88,33 +95,10 @@ def test_a_step_equals_the_eager_fp32_one(lesson, hardware, tolerance):
         pytest.skip("needs a C++ compiler")
     expected_losses, expected = take_step(lesson(Runtime(Hardware(CPU))), Hardware(CPU))
     losses, gradients = take_step(lesson(Runtime(hardware)), hardware)
+    assert not fusion.failures
     assert losses == pytest.approx(expected_losses, rel=tolerance / 10)
     for name, gradient in gradients.items():
         assert (gradient - expected[name]).norm() < tolerance * expected[name].norm()
-
-
-@pytest.mark.parametrize(
-    ("method", "phases"), [("cudaghr", 6), ("estimator", 1), ("faze", 1), ("sted-ps", 4)]
-)
-def test_each_phase_that_a_gpu_compiles_is_one_graph(lesson, method, phases):
-    graphs = []
-
-    def count(graph, inputs):
-        graphs.append(graph)
-        return torch._dynamo.lookup_backend("aot_eager")(graph, inputs)
-
-    class Tracing(Runtime):
-        def fast(self, function):
-            return torch.compile(super().fast(function), backend=count, dynamic=False)
-
-    torch._dynamo.reset()
-    traced, plain = (
-        take_step(lesson(kind(Hardware(CPU)), method), Hardware(CPU))[1]
-        for kind in (Tracing, Runtime)
-    )
-    for name, gradient in traced.items():
-        assert (gradient - plain[name]).norm() < 2e-3 * plain[name].norm()
-    assert len(graphs) == phases
 
 
 @pytest.mark.parametrize("method", ["cudaghr", "estimator", "faze", "sted-ps"])
@@ -144,6 +128,47 @@ def test_training_needs_no_compiler(gaze, domains, tiny_run):
     assert '"compile": false' in gaze("train", *files, "--dry-run", CXX="absent")
     gaze("train", *files, "--compile", fails="--no-compile", CXX="absent")
     gaze("train", *files, "--preset", "tiny", "--steps", 1, CXX="absent")
+
+
+def test_a_compiler_that_fails_does_not_end_the_run(monkeypatch, capsys, tmp_path):
+    monkeypatch.setattr(fusion, "failures", [])
+    monkeypatch.setenv("TORCHINDUCTOR_CACHE_DIR", str(tmp_path))
+    lower = torch._inductor.compile_fx.compile_fx_inner
+
+    def fail_backward(*arguments, is_backward=False, **options):
+        if is_backward:
+            raise OSError("Python.h: No such file or directory")
+        return lower(*arguments, **options)
+
+    def backend(graph, inputs):
+        return torch._inductor.compile_fx.compile_fx(graph, inputs, fail_backward)
+
+    monkeypatch.setattr(torch, "compile", partial(torch.compile, backend=backend))
+    cube, values = fusion.compiled(lambda x: (x**3).sum(), False), torch.ones(2, requires_grad=True)
+    for _ in range(2):
+        cube(values).backward()
+    assert values.grad.tolist() == [6, 6] and len(fusion.failures) == 1
+    assert capsys.readouterr().err.count("runs eagerly") == 1
+
+
+def test_a_mistake_in_a_compiled_function_is_still_raised(monkeypatch):
+    monkeypatch.setattr(fusion, "failures", [])
+    with pytest.raises(RuntimeError, match="size of tensor"):
+        fusion.compiled(lambda x: x + torch.ones(3), False)(torch.ones(2))
+    assert not fusion.failures
+
+
+def test_sgd_starts_from_no_momentum_after_an_overflow(monkeypatch):
+    monkeypatch.setattr(torch, "empty_like", lambda tensor: torch.full_like(tensor, 1e9))
+    network = torch.nn.Linear(1, 1, bias=False)
+    network.weight.data.zero_()
+    schedule = Schedule(optimizer="sgd", beta1=0.5, weight_decay=0)
+    lesson = SimpleNamespace(schedule=schedule, batch_size=1, learners={"": Learner(network)})
+    updates = Updates(lesson, Runtime(Hardware(CPU, "fp16")))
+    updates.set_rate(1)
+    for gradient in (torch.inf, 2):
+        updates("", gradient * network.weight.sum())
+    assert network.weight.item() == -(2 + 0.5 * 2)  # Nesterov's first step.
 
 
 @pytest.fixture

@@ -1,11 +1,30 @@
 """Batch norm that gives the same result on any number of processes."""
 
+from typing import Any
+
 import torch
 import torch.distributed as dist
 from torch import Tensor, nn
-from torch.distributed.nn.functional import all_reduce
+from torch.distributed import _functional_collectives as collectives
 
 from ..geometry import at_least_fp32
+
+
+def _summed(values: Tensor) -> Tensor:
+    group: Any = dist.group.WORLD
+    return collectives.wait_tensor(collectives.all_reduce(values.contiguous(), "sum", group))
+
+
+class _SumOverProcesses(torch.autograd.Function):
+    """Only the functional collectives can be compiled, and PyTorch 2.9's have no gradient."""
+
+    @staticmethod
+    def forward(ctx: Any, values: Tensor) -> Tensor:
+        return _summed(values)
+
+    @staticmethod
+    def backward(ctx: Any, *gradients: Tensor) -> Tensor:
+        return _summed(gradients[0])
 
 
 class WholeBatchNorm(nn.BatchNorm2d):
@@ -19,7 +38,7 @@ class WholeBatchNorm(nn.BatchNorm2d):
         sums = [
             terms.sum((0, 1, 2)) for terms in (torch.ones_like(values), values, values * values)
         ]
-        count, total, squares = all_reduce(torch.stack(sums))
+        count, total, squares = _SumOverProcesses.apply(torch.stack(sums))
         mean = total / count
         variance = (squares / count - mean * mean).clamp_min(0)
         with torch.no_grad():

@@ -79,7 +79,7 @@ class VolumeRotation(nn.Module):
         rows = at_least_fp32(volumes.movedim(1, -1)).reshape(-1, channels)
         index, weights = self._corners(which, angles)
         # On a GPU the gradient of `embedding_bag` waits for the host, and in ONNX it is a loop.
-        if rows.is_cuda or torch.compiler.is_exporting():
+        if rows.is_cuda or torch.compiler.is_compiling() or torch.compiler.is_exporting():
             corners = rows.index_select(0, index.flatten()).view(-1, 8, channels)
             turned = (corners * weights[..., None]).sum(1)
         else:

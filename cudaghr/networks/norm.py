@@ -43,7 +43,8 @@ def instance_norm(
         scale, shift = (terms[(..., *[None] * len(space))] for terms in (scale, shift))
         outputs = F.instance_norm(_leaky(features, before), eps=EPSILON) * scale + shift
         return _leaky(outputs if residual is None else outputs + residual, after)
-    if features.is_cpu and not torch.is_grad_enabled() and features[0].numel() >= _LARGE_IMAGE:
+    is_eager_cpu = features.is_cpu and not torch.compiler.is_compiling()
+    if is_eager_cpu and not torch.is_grad_enabled() and features[0].numel() >= _LARGE_IMAGE:
         return _image_by_image(_leaky(features, before), scale, shift, residual, after)
     added = None if residual is None else _rows(residual)
     rows = _InstanceNorm.apply(_rows(features), scale, shift, added, before, after)

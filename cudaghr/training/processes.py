@@ -1,8 +1,8 @@
 """The processes of one run: one, or those that torchrun started."""
 
 import atexit
-import gc
 import os
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 import torch
@@ -10,6 +10,8 @@ import torch.distributed as dist
 from torch import Tensor
 
 from gazeprep.errors import GazeError
+
+from .rendezvous import join
 
 
 @dataclass(frozen=True)
@@ -41,6 +43,22 @@ class Processes:
             dist.all_reduce(values)
         return values
 
+    def average(self, tensors: Sequence[Tensor]) -> None:
+        """Replace each tensor with its mean over the processes."""
+        self._exchange(tensors, lambda flat: self.total(flat.div_(self.count)))
+
+    def copy_first(self, tensors: Sequence[Tensor]) -> None:
+        """Replace each tensor with the first process's."""
+        self._exchange(tensors, lambda flat: dist.broadcast(flat, 0))
+
+    @torch.no_grad()
+    def _exchange(self, tensors: Sequence[Tensor], collective: Callable[[Tensor], object]) -> None:
+        if self.count > 1:
+            flat = torch.cat([tensor.flatten() for tensor in tensors])
+            collective(flat)
+            for tensor, part in zip(tensors, flat.split([t.numel() for t in tensors]), strict=True):
+                tensor.copy_(part.view(tensor.shape))
+
     def joined(self, rows: Tensor, size: int) -> Tensor:
         """Every process's share of a batch, in order."""
         if self.count == 1:
@@ -64,14 +82,13 @@ def joined_processes(device: torch.device) -> Processes:
     if int(os.environ.get("WORLD_SIZE", "1")) == 1:
         return Processes()
     if not dist.is_initialized():
-        dist.init_process_group("cpu:gloo,cuda:nccl" if device.type == "cuda" else "gloo")
+        join("cpu:gloo,cuda:nccl" if device.type == "cuda" else "gloo")
         atexit.register(_leave)
     return Processes(dist.get_rank(), dist.get_world_size())
 
 
 def _leave() -> None:
-    # Wrapped networks hold the group, in cycles. Its threads would live on, and one that frees
-    # a tensor during Python's shutdown aborts the process.
-    gc.collect()
+    # The group's threads would live on, and one that frees a tensor during Python's shutdown
+    # aborts the process.
     if dist.is_initialized():
         dist.destroy_process_group()

@@ -2,10 +2,9 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import Any, ParamSpec, TypeVar
+from typing import ParamSpec, TypeVar
 
 from torch import nn
-from torch.nn.parallel import DistributedDataParallel
 
 from ..fusion import compiled
 from ..hardware import Hardware, is_large
@@ -41,16 +40,8 @@ class Runtime:
         return in_pieces(self.fast(loss), _CPU_PIECE)
 
     def learning(
-        self, network: nn.Module, function: Callable[..., Result]
-    ) -> Callable[..., Result]:
-        """Like `fast`, for the one call in a step that gives `network` its gradients."""
-        if self.processes.count == 1:
-            return self.fast(function)
-        return DistributedDataParallel(_Call(network, self.fast(function)), broadcast_buffers=False)
-
-
-class _Call(nn.Module):
-    def __init__(self, network: nn.Module, function: Callable[..., Any]) -> None:
-        super().__init__()
-        self.network = network
-        self.forward = function
+        self, network: nn.Module, function: Callable[Arguments, Result]
+    ) -> Callable[Arguments, Result]:
+        """Like `fast`, for a call that trains `network`, which every process starts alike."""
+        self.processes.copy_first(list(network.parameters()))
+        return self.fast(function)

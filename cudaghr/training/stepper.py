@@ -14,7 +14,7 @@ from .lesson import Batch, Lesson
 from .runtime import Runtime
 from .updates import Updates
 
-_STEPS_BEFORE_CAPTURE = 3
+STEPS_BEFORE_CAPTURE = 3
 """These compile, choose cuDNN's algorithms and make Adam's state, which capture forbids."""
 _GPU_READERS = 4
 
@@ -56,13 +56,14 @@ class Stepper:
         if self._hardware.is_gpu:
             batch = self._upload(batch)
         self._taken[mode] += 1
-        if not self._captures or self._taken[mode] <= _STEPS_BEFORE_CAPTURE:
+        if not self._captures or self._taken[mode] <= STEPS_BEFORE_CAPTURE:
             return self._step(batch, mode)
         if mode not in self._graphs:
             graph = torch.cuda.CUDAGraph()
             # Modes never run together, so they can share their memory.
             pool = next((other.pool() for other, _ in self._graphs.values()), None)
-            with torch.cuda.graph(graph, pool, torch.cuda.current_stream()):
+            stream = torch.cuda.current_stream()
+            with self.updates.capturable(), torch.cuda.graph(graph, pool, stream):
                 self._graphs[mode] = graph, self._step(batch, mode)
         graph, losses = self._graphs[mode]
         graph.replay()

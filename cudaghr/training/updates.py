@@ -1,6 +1,7 @@
 """One optimizer for each learner, and their state as plain tensors."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from typing import Any
 
 import torch
@@ -28,17 +29,19 @@ def _optimizer(learner: Learner, schedule: Schedule, hardware: Hardware) -> torc
         "weight_decay": schedule.weight_decay,
         "fused": True,
     }
-    if schedule.optimizer == "sgd":
-        return torch.optim.SGD(**shared, momentum=schedule.beta1, nesterov=schedule.beta1 > 0)
-    return torch.optim.Adam(
-        **shared, betas=(schedule.beta1, schedule.beta2), capturable=hardware.is_gpu
-    )
+    if schedule.optimizer == "adam":
+        return torch.optim.Adam(**shared, betas=(schedule.beta1, schedule.beta2))
+    optimizer = torch.optim.SGD(**shared, momentum=schedule.beta1, nesterov=schedule.beta1 > 0)
+    # PyTorch's own momentum starts uninitialized, and stays so if the first step overflows.
+    for parameter in learner.network.parameters() if schedule.beta1 else ():
+        optimizer.state[parameter]["momentum_buffer"] = torch.zeros_like(parameter)
+    return optimizer
 
 
 class Updates:
     def __init__(self, lesson: Lesson, runtime: Runtime) -> None:
         hardware, schedule = runtime.hardware, lesson.schedule
-        self._learners = lesson.learners
+        self._learners, self._processes = lesson.learners, runtime.processes
         self._weight = runtime.processes.weight(lesson.batch_size)
         self._scaler = torch.amp.GradScaler(
             hardware.device.type, enabled=hardware.precision == "fp16"
@@ -54,9 +57,28 @@ class Updates:
 
     def __call__(self, name: str, loss: Tensor) -> None:
         self._scaler.scale(loss * self._weight).backward()
+        # DistributedDataParallel would mix this with batch norm's exchanges, in an order that
+        # depends on whether a process compiles. A compiled phase has nothing to overlap it with.
+        parameters = self._learners[name].network.parameters()
+        self._processes.average([p.grad for p in parameters if p.grad is not None])
         self._scaler.step(self._optimizers[name])
         self._scaler.update()
         self._optimizers[name].zero_grad()
+
+    @property
+    def loss_scale(self) -> float:
+        """This falls when fp16 overflows and an update is skipped."""
+        return self._scaler.get_scale()
+
+    @contextmanager
+    def capturable(self) -> Iterator[None]:
+        """Fused Adam needs this flag only in a CUDA graph, and warns of it elsewhere."""
+        groups = [group for each in self._optimizers.values() for group in each.param_groups]
+        for group in groups:
+            group["capturable"] = True
+        yield
+        for group in groups:
+            group["capturable"] = False
 
     def tensors(self) -> dict[str, Tensor]:
         tensors = {
@@ -66,7 +88,7 @@ class Updates:
             for kind, value in optimizer.state[parameter].items()
         }
         if self._scaler.is_enabled():
-            tensors[_SCALER] = torch.tensor(self._scaler.get_scale())
+            tensors[_SCALER] = torch.tensor(self.loss_scale)
         return tensors
 
     def restore(self, tensors: Mapping[str, Tensor]) -> None:
