@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALLED := .venv/.installed
 
-.PHONY: install demo test lint wheel
+.PHONY: install demo test test-lowest test-newest lint wheel
 
 install: $(INSTALLED)
 
@@ -21,6 +21,19 @@ demo: install
 
 test: install
 	$(BIN)/pytest
+
+# Unless torch is pinned, uv takes the newest torchvision, and the torch that it asks for.
+test-lowest:
+	uv venv --clear --seed --python 3.11 build/lowest
+	uv pip install --python build/lowest --resolution lowest-direct --editable '.[dask,studio]' \
+		$$(sed -n 's/.*"torch>=\(.*\)".*/torch==\1/p' pyproject.toml)
+	uv pip install --python build/lowest playwright pytest
+	build/lowest/bin/python -m pytest
+
+test-newest:
+	uv venv --clear --seed --python 3.14 build/newest
+	uv pip install --python build/newest --editable '.[dev]'
+	build/newest/bin/python -m pytest
 
 lint: install
 	$(BIN)/ruff check .

@@ -1,10 +1,47 @@
 """Commands that prepare a machine for a long job."""
 
+from pathlib import Path
 from typing import Annotated
 
 import typer
 
-from .options import Json, report
+from gazeprep.errors import GazeError
+
+from .options import (
+    Compile,
+    Config,
+    CudaGraphs,
+    Device,
+    Json,
+    Precision,
+    Preset,
+    Readers,
+    output,
+    report,
+)
+
+
+def doctor(
+    out: Annotated[Path, output("Where the run will be written.")] = Path("runs"),
+    method: Annotated[str, typer.Option(help="cudaghr, faze, sted or sted-ps.")] = "cudaghr",
+    preset: Preset = "paper",
+    config: Config = None,
+    workers: Readers = None,
+    device: Device = None,
+    precision: Precision = None,
+    compiles: Compile = None,
+    cuda_graphs: CudaGraphs = False,
+    as_json: Json = False,
+) -> None:
+    """Check that this machine can train, and say how long a run would take. It needs no data."""
+    import cudaghr
+
+    pace = cudaghr.Pace(readers=workers, cuda_graphs=cuda_graphs)
+    options = cudaghr.Options(device, precision, compiles, pace)
+    found = cudaghr.doctor(out, method=method, preset=preset, config=config, options=options)
+    report(found, found.lines(), as_json)
+    if failed := [check for check in found.checks if not check.passed]:
+        raise GazeError(f"The {failed[0].name} check failed: {failed[0].detail}")
 
 
 def fetch(

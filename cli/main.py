@@ -52,6 +52,7 @@ for command in (
     experiments.downstream,
     people.few_shot,
     people.calibrate,
+    clusters.doctor,
     clusters.fetch,
 ):
     app.command(command.__name__.strip("_").replace("_", "-"), cls=Command)(command)

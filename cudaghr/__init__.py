@@ -3,6 +3,7 @@
 from gazeprep.errors import GazeError
 
 from .authors import import_checkpoint
+from .diagnosis.report import doctor
 from .estimator_runs import train_estimator
 from .evaluation.evaluate import Protocol, evaluate
 from .experiments.ablation import ablate
@@ -23,7 +24,8 @@ from .training.job import Options
 from .training.loop import Pace
 
 __all__ = [
-    "GazeError", "Model", "Options", "Pace", "Protocol", "ablate", "calibrate", "downstream",
-    "estimate", "evaluate", "export", "few_shot", "generate", "import_checkpoint", "load",
-    "read_faces", "redirect", "redirect_image", "studio", "sweep", "train", "train_estimator",
+    "GazeError", "Model", "Options", "Pace", "Protocol", "ablate", "calibrate", "doctor",
+    "downstream", "estimate", "evaluate", "export", "few_shot", "generate", "import_checkpoint",
+    "load", "read_faces", "redirect", "redirect_image", "studio", "sweep", "train",
+    "train_estimator",
 ]  # fmt: skip

@@ -1,0 +1,1 @@
+"""Checking that a machine can train, before a job is queued on it."""
