@@ -37,8 +37,13 @@ def rendered_strips(folder: Path) -> LabelledStrips:
     return LabelledStrips(file, list(file.counts))
 
 
-def stages(method: str, recipe: BaseRecipe, strips: LabelledStrips) -> list[Stage]:
-    """List the task network, any other estimator that the method needs, and the method itself."""
+def stages(
+    method: str, recipe: BaseRecipe, strips: LabelledStrips, task: Estimator | None = None
+) -> list[Stage]:
+    """List the task network, any other estimator that the method needs, and the method itself.
+
+    The method gets `task` as its task network, or else one with the first weights.
+    """
     estimators = {"task-net": recipe.task}
     card = Card(
         method=method,
@@ -51,8 +56,9 @@ def stages(method: str, recipe: BaseRecipe, strips: LabelledStrips) -> list[Stag
         return _first_bundle(wanted).estimator
 
     def prepared() -> Callable[[Runtime], Lesson]:
-        materials = Materials(Bundle(card, recipe.seed), strips, strips, untrained)
-        return method_for(method).prepare(recipe, materials)
+        bundle = Bundle(card, recipe.seed)
+        bundle.estimator = task or _first_bundle(recipe.task).estimator
+        return method_for(method).prepare(recipe, Materials(bundle, strips, strips, untrained))
 
     prepared()  # This asks for the other estimators.
     last = Stage(method, is_large(Bundle(card)), lambda runtime: prepared()(runtime))
