@@ -112,11 +112,12 @@ def estimate(
     if out and calibration:
         refuse_input(out, calibration)
     options = overlay, face, names(subjects), calibration, overwrite
-    with estimating(cudaghr.load(model, precision, device), source, *options, True) as estimates:
+    loaded = cudaghr.load(model, precision, device)
+    with estimating(loaded, source, *options, progress=True) as (estimates, carries_on):
         if out is None:
             write_table(estimates, sys.stdout, as_json)
             return
-        rows = save_table(estimates, out, overwrite)
+        rows = save_table(estimates, out, overwrite, carries_on)
     report({"output": out, "rows": rows}, [printable(f"{out}: {rows:,} row(s).")], as_json)
 
 

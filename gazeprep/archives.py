@@ -33,6 +33,10 @@ class Member:
     version: object = None
     """Its checksum or its time, whichever the archive has."""
 
+    @property
+    def stamp(self) -> str:
+        return f"{self.size}:{self.version}"
+
 
 class Archive:
     """An index of an archive's files. Links and paths that lead outside refuse to be opened."""

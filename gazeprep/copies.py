@@ -29,6 +29,8 @@ class Copies:
     def __init__(self, records: Path, job: str, overwrite: bool, option: str) -> None:
         self._records, self._job = records, job
         self._overwrite, self._option = overwrite, option
+        self.carries_on = False
+        """Whether an earlier run of this job finished some of the copies."""
 
     @classmethod
     @contextmanager
@@ -58,6 +60,7 @@ class Copies:
                 linked = {os.path.realpath(link): link for link in links}
                 for item in items:
                     copies._check(item, linked.get(os.path.realpath(item.output or ""), source))
+                copies.carries_on = any(map(copies._recorded_input, items))
                 copies._records.mkdir(exist_ok=True)
                 try:
                     yield copies

@@ -132,17 +132,18 @@ class Entry:
         if found and found.is_folder:
             return digest(found._stamps_below())
         if found and self.archive:
-            member = _index(self.archive).members[found.path]
-            return f"{member.size}:{member.version}"
+            return _index(self.archive).members[found.path].stamp
         return _file_stamp(found.path) if found else "missing"
 
     def _stamps_below(self, depth: int = 0) -> Iterator[str]:
+        members = _index(self.archive).members if self.archive else None
         for name, is_folder in sorted(self._children().items()):
             if name[0] == "." or _is_stray(name):
                 continue
             yield name
-            if not is_folder:  # A dataset has millions, so on disk it takes one call for each.
-                yield self.child(name).stamp if self.archive else _file_stamp(f"{self.path}/{name}")
+            if not is_folder:  # A dataset has millions, so each takes one look-up.
+                path = posixpath.join(self.path, name)
+                yield members[path].stamp if members else _file_stamp(path)
             elif depth < MAX_SEARCH_DEPTH:
                 yield from self.child(name)._stamps_below(depth + 1)
 

@@ -1,6 +1,7 @@
 """A user's photo, video or folder of them, and where the changed copies go."""
 
 import io
+from contextlib import suppress
 from dataclasses import dataclass
 from numbers import Real
 from pathlib import Path
@@ -28,7 +29,7 @@ _SAVING: dict[str, dict[str, Any]] = {
     ".png": {"compress_level": 1},
 }
 _WITHOUT_ALPHA = (*pictures.JPEG_SUFFIXES, ".mpo", ".bmp")
-_TAG = ExifTags.Base
+_TAG, _INTEROP_INDEX = ExifTags.Base, ExifTags.Interop.InteropIndex
 _MAIN_TAGS = (
     _TAG.XResolution, _TAG.YResolution, _TAG.ResolutionUnit,
     _TAG.WhitePoint, _TAG.PrimaryChromaticities,
@@ -130,10 +131,15 @@ def save_photo(path: Path, pixels: np.ndarray, original: Path | None = None) -> 
 
 
 def _harmless_exif(image: Image.Image) -> Image.Exif:
+    main: dict[int, Any]
+    exposure: dict[int, Any]
     main, exposure = (
         {tag: tags[tag] for tag in wanted if isinstance(tags.get(tag), Real | tuple)}
         for tags, wanted in zip(read_exif(image), (_MAIN_TAGS, _EXPOSURE_TAGS), strict=True)
     )
+    with suppress(KeyError, *pictures.BAD_FILE):  # A camera says Adobe RGB in this way alone.
+        if Image.Image.getexif(image).get_ifd(ExifTags.IFD.Interop)[_INTEROP_INDEX] == "R03":
+            exposure[ExifTags.IFD.Interop] = {_INTEROP_INDEX: "R03"}
     exif = Image.Exif()
     exif.update(main | ({ExifTags.IFD.Exif: exposure} if exposure else {}))
     return exif

@@ -88,6 +88,7 @@ def test_a_copy_tells_no_place_owner_or_device(tmp_path, suffix):
         TAG.BodySerialNumber: "SECRET",
         TAG.MakerNote: b"SECRET",
         TAG.FocalLengthIn35mmFilm: 35,
+        ExifTags.IFD.Interop: {1: "R03"},
     }
     source = tmp_path / f"in{suffix}"
     Image.fromarray(photo()).save(
@@ -102,4 +103,5 @@ def test_a_copy_tells_no_place_owner_or_device(tmp_path, suffix):
             assert (
                 b"SECRET" not in copy.read_bytes() and ExifTags.IFD.GPSInfo not in saved.getexif()
             )
+            assert suffix == ".tif" or saved.getexif().get_ifd(ExifTags.IFD.Interop) == {1: "R03"}
         assert Picture(copy.read_bytes()).focal_35mm == Picture(source.read_bytes()).focal_35mm

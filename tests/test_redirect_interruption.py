@@ -13,6 +13,8 @@ from PIL import Image
 from sitter import Oracle, photo
 
 import cudaghr
+from cudaghr.photos.estimate import estimating
+from cudaghr.photos.table import save_table
 from gazeprep import GazeError
 from gazeprep.video import write_video
 
@@ -122,6 +124,27 @@ def test_only_the_same_job_carries_on(source, tmp_path):
     done = cudaghr.redirect(Oracle(), source, out, [0, 0])
     assert (done.files, done.faces, list(done.skipped)) == (9, 12, ["wall.png"])
     assert [p.name for p, data in contents(out / "anna").items() if data != before[p]] == ["0.png"]
+
+
+def test_a_stop_just_after_the_table_is_saved_carries_on(source, tmp_path):
+    def save(stop):
+        options = tmp_path / "out", None, None, None, False, False
+        with estimating(Oracle(), source / "anna", *options) as (rows, carries_on):
+            save_table(rows, table, carries_on=carries_on)
+            if stop:
+                raise KeyboardInterrupt
+
+    table = tmp_path / "a.csv"
+    with pytest.raises(KeyboardInterrupt):
+        save(stop=True)
+    own = table.read_text()
+    table.write_text("precious")
+    with pytest.raises(GazeError, match="already exists"):
+        save(stop=False)
+    assert table.read_text() == "precious"
+    table.write_text(own)
+    save(stop=False)
+    assert len(contents(tmp_path / "out")) == 8
 
 
 def test_another_models_copies_are_not_carried_on(source, tiny_run, tmp_path):

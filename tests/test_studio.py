@@ -10,7 +10,7 @@ import numpy as np
 import psutil
 import pytest
 from conftest import chromium
-from PIL import Image
+from PIL import ExifTags, Image
 from playwright.sync_api import expect, sync_playwright
 from sitter import near_the_eyes, photo, scene
 
@@ -33,7 +33,8 @@ def studio(trained, tmp_path):
 
 def test_upload_move_a_control_and_download(studio, tmp_path):
     server, address = studio
-    Image.fromarray(photo()).save(tmp_path / "me.png")
+    (exif := Image.Exif())[ExifTags.Base.Artist] = "SECRET"
+    Image.fromarray(photo()).save(tmp_path / "me.png", exif=exif)
     Image.new("RGB", (99, 99)).save(tmp_path / "wall.png")
     path, *flags = chromium()
     with sync_playwright() as playwright:
@@ -62,6 +63,7 @@ def test_upload_move_a_control_and_download(studio, tmp_path):
         with page.expect_download() as download:
             page.locator("#download a").first.click()
         assert np.array_equal(Image.open(download.value.path()), shown())
+        assert b"SECRET" not in download.value.path().read_bytes()
 
         page.locator("#photo").get_by_label("Clear").click()
         page.locator("#photo input[type=file]").set_input_files(tmp_path / "wall.png")

@@ -72,7 +72,7 @@ def estimate(
     The work is done as the estimates are taken. `overlay` gets a copy with arrows.
     """
     options = overlay, face, subjects, calibration, overwrite, progress
-    with estimating(model, source, *options) as estimates:
+    with estimating(model, source, *options) as (estimates, _):
         yield from estimates
 
 
@@ -86,8 +86,11 @@ def estimating(
     calibration: AnyPath | None,
     overwrite: bool,
     progress: bool,
-) -> Iterator[Iterator[Estimate]]:
-    """Like `estimate`, but the job counts as unfinished until the caller has saved the rows."""
+) -> Iterator[tuple[Iterator[Estimate], bool]]:
+    """Like `estimate`, but the job counts as unfinished until the caller has saved the rows.
+
+    It also says whether this carries on from an interrupted run.
+    """
     source, overlay = Path(source), None if overlay is None else Path(overlay)
     refuse_misplaced(source, face, subjects, calibration)
     items, lens = items_in(source, overlay, "--overlay"), lens_for(calibration)
@@ -97,11 +100,12 @@ def estimating(
         if overlay
         else nullcontext() as copies
     ):
+        carries_on = bool(copies and copies.carries_on)
         if is_media(source):
             with closing(_media(model, items, copies, source, face, lens, progress)) as estimates:
-                yield estimates
+                yield estimates, carries_on
         else:
-            yield _strips(model, items[0], copies, subjects, progress)
+            yield _strips(model, items[0], copies, subjects, progress), carries_on
 
 
 def _media(

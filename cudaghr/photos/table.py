@@ -1,6 +1,7 @@
 """Estimates as CSV or JSON, a row at a time. Column names carry their units."""
 
 import csv
+import filecmp
 import io
 import json
 import math
@@ -56,13 +57,22 @@ def write_table(estimates: Iterable[Estimate], stream: TextIO, as_json: bool) ->
     return count
 
 
-def save_table(estimates: Iterable[Estimate], output: AnyPath, overwrite: bool = False) -> int:
-    """As CSV or JSON, by the name."""
+def save_table(
+    estimates: Iterable[Estimate],
+    output: AnyPath,
+    overwrite: bool = False,
+    carries_on: bool = False,
+) -> int:
+    """Write CSV or JSON, by the name. A run that `carries_on` may find its own table there."""
     path = Path(output)
     with claimed(path):
-        refuse_existing(path, overwrite, suffix=(".csv", ".json"))
-        with atomic(path) as temporary, temporary.open("w", encoding="utf-8", newline="") as stream:
-            return write_table(estimates, stream, path.suffix.lower() == ".json")
+        refuse_existing(path, overwrite or carries_on, suffix=(".csv", ".json"))
+        with atomic(path) as temporary:
+            with temporary.open("w", encoding="utf-8", newline="") as stream:
+                count = write_table(estimates, stream, path.suffix.lower() == ".json")
+            if path.exists() and not filecmp.cmp(temporary, path, shallow=False):
+                refuse_existing(path, overwrite)
+    return count
 
 
 def _line(cells: Iterable[object]) -> str:
