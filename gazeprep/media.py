@@ -117,7 +117,7 @@ def save_photo(path: Path, pixels: np.ndarray, original: Path | None = None) -> 
         opened = open_image(io.BytesIO(original.read_bytes()))
         if opened.mode in ("RGB", "RGBA", "P") and opened.info.get("icc_profile"):
             facts["icc_profile"] = opened.info["icc_profile"]
-        if exif := _harmless_exif(opened):
+        if exif := _harmless_exif(opened, nested=not suffix.startswith(".tif")):
             facts["exif"] = exif.tobytes()
         if opened.has_transparency_data and suffix not in _WITHOUT_ALPHA:
             image.putalpha(ImageOps.exif_transpose(opened).convert("RGBA").getchannel("A"))
@@ -130,16 +130,17 @@ def save_photo(path: Path, pixels: np.ndarray, original: Path | None = None) -> 
             raise UnusableFrame("photo cannot be copied", str(error).strip()) from None
 
 
-def _harmless_exif(image: Image.Image) -> Image.Exif:
-    main: dict[int, Any]
-    exposure: dict[int, Any]
+def _harmless_exif(image: Image.Image, nested: bool) -> Image.Exif:
+    """Pillow cannot write a TIFF whose tags are `nested` two deep."""
     main, exposure = (
         {tag: tags[tag] for tag in wanted if isinstance(tags.get(tag), Real | tuple)}
         for tags, wanted in zip(read_exif(image), (_MAIN_TAGS, _EXPOSURE_TAGS), strict=True)
     )
+    inner: dict[Any, Any] = exposure
     with suppress(KeyError, *pictures.BAD_FILE):  # A camera says Adobe RGB in this way alone.
-        if Image.Image.getexif(image).get_ifd(ExifTags.IFD.Interop)[_INTEROP_INDEX] == "R03":
-            exposure[ExifTags.IFD.Interop] = {_INTEROP_INDEX: "R03"}
+        interop = nested and exposure and Image.Image.getexif(image).get_ifd(ExifTags.IFD.Interop)
+        if interop and interop[_INTEROP_INDEX] == "R03":
+            inner[ExifTags.IFD.Interop] = {_INTEROP_INDEX: "R03"}
     exif = Image.Exif()
-    exif.update(main | ({ExifTags.IFD.Exif: exposure} if exposure else {}))
+    exif.update(main | ({ExifTags.IFD.Exif: inner} if inner else {}))
     return exif
