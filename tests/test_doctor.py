@@ -15,6 +15,8 @@ from cudaghr.training.runtime import Runtime
 from cudaghr.training.stepper import Stepper
 from gazeprep import gpus
 
+HALF = hardware.half_precision(torch.device("cpu"))
+
 
 @pytest.fixture
 def doctor(monkeypatch, tmp_path):
@@ -35,7 +37,7 @@ def failed(report):
 
 @pytest.mark.parametrize("method", ["cudaghr", "faze", "sted-ps"])
 def test_it_passes_here_and_writes_nothing(doctor, tmp_path, method):
-    report = doctor(method, hardware.half_precision(torch.device("cpu")))
+    report = doctor(method, HALF)
     assert not failed(report) and not list(tmp_path.iterdir())
     assert list(report.timings) == ["task-net", *["loss-net"] * (method == "sted-ps"), method]
 
@@ -48,6 +50,7 @@ def wrong_gradient(value):
     "corrupt", [lambda value: 1.1 * value, wrong_gradient, lambda value: value * torch.nan]
 )
 def test_a_corrupted_step_fails(doctor, monkeypatch, corrupt):
+    """It does so even in half precision, which has the wider limits."""
     fast = Runtime.fast
 
     def corrupted(runtime, function):
@@ -56,7 +59,7 @@ def test_a_corrupted_step_fails(doctor, monkeypatch, corrupt):
         return lambda *arguments: corrupt(fast(runtime, function)(*arguments))
 
     monkeypatch.setattr(Runtime, "fast", corrupted)
-    assert failed(doctor("faze")) == ["faze"]
+    assert failed(doctor("faze", HALF)) == ["faze"]
 
 
 def test_the_estimate_weighs_each_part_of_the_run(doctor, monkeypatch):

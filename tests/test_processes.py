@@ -1,12 +1,20 @@
 """Training under torchrun, on CPUs."""
 
 import json
+import os
+import re
+import signal
 import subprocess
 import sys
+import time
 
 import pytest
 import torch
+from conftest import ROOT, unavailable
 from safetensors.torch import load_file
+
+from cudaghr.hardware import can_compile
+from cudaghr.training import rendezvous
 
 # A batch of 5 gives the processes uneven shares.
 SETTINGS = {"batch_size": 5, "consistency_from": 0, "consistency_rise": 0}
@@ -31,8 +39,10 @@ def run(domains, tiny_run, tmp_path):
         line = [*python(processes), "-m", "gaze_cli", *commands[method]]
         line += ["--source", domains[0], "--preset", "tiny", "--config", "settings.json"]
         line += ["--device", "cpu", "--steps", steps, "-o", name, "--json"]
-        done = subprocess.run(list(map(str, line)), cwd=tmp_path, capture_output=True, text=True)
-        assert not done.returncode, done.stderr
+        done = subprocess.run(
+            list(map(str, line)), cwd=tmp_path, capture_output=True, text=True, timeout=600
+        )
+        assert not done.returncode and "Warning" not in done.stderr, done.stderr
         return json.loads(done.stdout)["last"], load_file(
             tmp_path / name / "checkpoint.safetensors"
         )
@@ -77,6 +87,53 @@ common = dict(preset="tiny", steps=1, options=cudaghr.Options("cpu"))
 cudaghr.train_estimator(source, "judge", judge=True, **common)
 cudaghr.train(source, target, "run", task_steps=1, **common)
 """)
-    done = subprocess.run([*python(2), "script.py"], cwd=tmp_path, capture_output=True, text=True)
+    done = subprocess.run(
+        [*python(2), "script.py"], cwd=tmp_path, capture_output=True, text=True, timeout=600
+    )
     assert not done.returncode, done.stderr
     assert done.stdout.count("[") == 2 and "gloo" not in done.stdout
+
+
+def test_what_a_gpu_does_by_default_gives_eager_gradients(tmp_path):
+    """Whole phases through Inductor, in bf16, on two ranks, against one process in eager fp32."""
+    if not can_compile(torch.device("cpu")):
+        unavailable("needs a C++ compiler and Python's headers")
+    line = [*python(2), ROOT / "tests/as_on_gpus.py"]
+    done = subprocess.run(line, cwd=tmp_path, capture_output=True, text=True, timeout=1800)
+    assert not done.returncode, done.stderr
+    results = json.loads(done.stdout)
+    phases = {name: result["graphs"] for name, result in results.items()}
+    assert phases == {"task-net": 1, "loss-net": 1, "cudaghr": 6, "faze": 1, "sted-ps": 4}
+    for name, result in results.items():
+        # Eager bf16 is up to 0.1 away too. A relative error of 0.2 is a cosine of 0.98.
+        assert not result["failures"] and max(result["errors"]) < 0.2, name
+
+
+def test_a_master_that_knows_itself_as_the_loopback_takes_the_others_word(monkeypatch):
+    monkeypatch.setenv("MASTER_ADDR", "127.0.1.1")
+    store = torch.distributed.HashStore()
+    store.set("gaze/master/1", "192.0.2.7")
+    assert rendezvous._master_address(store, 0, 2) == "192.0.2.7"
+    assert rendezvous.interface_toward("127.0.0.1") in ("lo", "lo0")
+
+
+@pytest.mark.parametrize("number", [signal.SIGUSR1, signal.SIGTERM])
+def test_the_manuals_job_saves_and_requeues_at_its_time_limit(domains, tiny_run, tmp_path, number):
+    script = re.search(r"(?s)```bash\n(.*?)```", (ROOT / "docs/clusters.md").read_text())[1]
+    options = f"--source {domains[0]} --target {domains[1]} --task-net {tiny_run} --preset tiny"
+    (tmp_path / ".venv/bin").mkdir(parents=True)
+    (tmp_path / ".venv/bin/activate").write_text(f"""
+gaze() {{ exec {sys.executable} -m gaze_cli "$@" {options} --log-every 1 -o run; }}
+scontrol() {{ test -e run/checkpoint.safetensors && echo "$@" > scontrol.txt; }}
+""")
+    environment, log = os.environ | {"SLURM_JOB_ID": "7"}, tmp_path / "run/metrics.jsonl"
+    job = subprocess.Popen(["bash", "-c", script], cwd=tmp_path, env=environment)
+    for _ in range(1200):
+        if job.poll() is not None or (log.exists() and log.read_text()):
+            break
+        time.sleep(0.1)
+    job.send_signal(number)
+    job.wait(120)
+    assert (tmp_path / "run/checkpoint.safetensors").exists()
+    asked = [path.read_text() for path in tmp_path.glob("scontrol.txt")]
+    assert asked == ["requeue 7\n"] * (number == signal.SIGUSR1)

@@ -99,6 +99,9 @@ class Trial:
     def _compare(self, reference: "Trial", step: int, logged: bool) -> Comparison:
         """Both start from the same state, because rounding grows from step to step."""
         updates = self._stepper.updates
+        for name, tensor in updates.tensors().items():
+            if name.endswith((".exp_avg", ".momentum_buffer")):
+                tensor.zero_()  # Momentum would hide a wrong gradient.
         for _ in range(_MOST_OVERFLOWS):
             reference._lesson.state.load_state_dict(self._lesson.state.state_dict())
             reference._stepper.updates.restore(updates.tensors())

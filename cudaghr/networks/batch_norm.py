@@ -16,7 +16,7 @@ def _summed(values: Tensor) -> Tensor:
 
 
 class _SumOverProcesses(torch.autograd.Function):
-    """Only the functional collectives can be compiled, and PyTorch 2.9's have no gradient."""
+    """Only the functional collectives can be compiled, and older ones have no gradient."""
 
     @staticmethod
     def forward(ctx: Any, values: Tensor) -> Tensor:

@@ -20,7 +20,13 @@ def join(backend: str) -> None:
     master = _LOOPBACK if is_one_machine else _master_address(store, rank, count)
     if name := interface_toward(master):
         os.environ.setdefault("GLOO_SOCKET_IFNAME", name)
-    dist.init_process_group(backend, store=store, rank=rank, world_size=count)
+    stdout = os.dup(1)
+    os.dup2(2, 1)  # PyTorch 2.10's Gloo announces itself on stdout, which would spoil --json.
+    try:
+        dist.init_process_group(backend, store=store, rank=rank, world_size=count)
+    finally:
+        os.dup2(stdout, 1)
+        os.close(stdout)
 
 
 def _master_address(store: dist.Store, rank: int, count: int) -> str:

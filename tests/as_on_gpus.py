@@ -1,0 +1,87 @@
+"""For torchrun: take a step of each lesson as GPUs would, and print how far it is from eager's."""
+
+import json
+import tempfile
+from pathlib import Path
+
+import torch
+import torch._inductor.config
+from torch._dynamo.utils import counters
+
+from cudaghr import fusion
+from cudaghr.diagnosis.stages import rendered_strips, stages
+from cudaghr.hardware import Hardware
+from cudaghr.presets import recipe_for
+from cudaghr.training.processes import joined_processes
+from cudaghr.training.runtime import Runtime
+from cudaghr.training.stepper import Stepper
+
+CPU = torch.device("cpu")
+# Compiling takes as long as there are layers, so each kind of layer comes as seldom as it can.
+SHALLOW = {"networks": {"block_layers": 1}, "task": {"batch_size": 8}, "batch_size": 4}
+CHANGES = {
+    "cudaghr": {"consistency_from": 0, "consistency_rise": 0},
+    "faze": {"networks": {"block_layers": 1, "blocks": 2}},
+    "sted-ps": {
+        "networks": {"block_layers": 1, "blocks": 2},
+        "loss_network": {"network": {"depths": (1,) * 4}, "batch_size": 8},
+    },
+}
+EAGER = Runtime(Hardware(CPU))
+# Scalar C++ builds several times faster, and a GPU has no use for the vectorized kind.
+torch._inductor.config.cpp.simdlen = 1
+
+
+class WholePhases(Runtime):
+    def fast(self, function):
+        return fusion.compiled(super().fast(function), dynamic=False)
+
+
+def stepped(lesson, runtime, count):
+    stepper = Stepper(lesson, runtime, captures=False)
+    with stepper.batches(range(count), readers=0) as batches:
+        for step, batch in enumerate(batches):
+            stepper.take(step, batch, logged=True)
+    return stepper
+
+
+def briefly_trained(stage, steps):
+    """Untrained networks blow rounding up until no gradient repeats."""
+    lesson = stage.lesson(EAGER)
+    stepped(lesson, EAGER, steps)
+    return lesson.state
+
+
+def gradients(stage, state, runtime):
+    """Each learner's, as its optimizer got it: after one step, Adam's mean is a tenth of it."""
+    lesson = stage.lesson(runtime)
+    lesson.state.load_state_dict(state.state_dict())
+    moments = stepped(lesson, runtime, 1).updates.tensors()
+    means = {key: mean.flatten() for key, mean in moments.items() if key.endswith(".exp_avg")}
+    return [
+        torch.cat([mean for key, mean in means.items() if key.startswith(f"{name}.")])
+        for name in lesson.learners
+    ]
+
+
+with tempfile.TemporaryDirectory() as scratch:
+    strips, planned, states, task = rendered_strips(Path(scratch)), {}, {}, None
+    for method, changes in CHANGES.items():
+        recipe = recipe_for("tiny", SHALLOW | changes, method)
+        task = task or briefly_trained(stages(method, recipe, strips)[0], 200).estimator
+        planned |= {stage.name: stage for stage in stages(method, recipe, strips, task)}
+    for name, stage in planned.items():
+        states[name] = briefly_trained(stage, 50)
+    expected = {name: gradients(planned[name], states[name], EAGER) for name in planned}
+    processes, results = joined_processes(CPU), {}
+    for name, stage in planned.items():
+        counters.clear()
+        found = gradients(stage, states[name], WholePhases(Hardware(CPU, "bf16"), processes))
+        pairs = zip(found, expected[name], strict=True)
+        results[name] = {
+            "errors": [((ours - right).norm() / right.norm()).item() for ours, right in pairs],
+            "graphs": counters["stats"]["unique_graphs"],
+            "failures": fusion.failures,
+        }
+if processes.rank == 1:  # Of ST-ED's pairs, only this one has the target's.
+    print(json.dumps(results))
