@@ -71,8 +71,9 @@ def train(
         changes[name] = {"schedule": {"steps": task_steps}}
     domains = Domains.open(source, target, recipe.fewest_strips)
     folder = Path(output or RUNS / run_name(method, preset, target))
-    refuse_models(folder / MODEL_FILE, init, task_net, judge)
     run = Run(method, changed(recipe, changes), domains, folder, task_net, init, steps)
+    if not run.job.folder.resumed(run.job.identity):
+        refuse_models(folder / MODEL_FILE, init, task_net, judge)
     return run.start(options or Options(), judge)
 
 
