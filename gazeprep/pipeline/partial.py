@@ -98,8 +98,6 @@ class PartialFile:
         except (ValueError, TypeError):
             problem = "is damaged"
         else:
-            if not stored.subjects:
-                return None
             if not (problem := difference(stored.job, job)):
                 changed = [n for n, was in stored.subjects.items() if self._subjects.get(n) != was]
                 if not changed:
