@@ -47,7 +47,7 @@ def wrong_gradient(value):
 
 
 @pytest.mark.parametrize(
-    "corrupt", [lambda value: 1.1 * value, wrong_gradient, lambda value: value * torch.nan]
+    "corrupt", [lambda value: 1.2 * value, wrong_gradient, lambda value: value * torch.nan]
 )
 def test_a_corrupted_step_fails(doctor, monkeypatch, corrupt):
     """It does so even in half precision, which has the wider limits."""

@@ -24,8 +24,11 @@ from .trial import Comparison, Timing, Trial
 
 _GAZECAPTURE_STRIPS = 1_379_000
 """The training strips of the papers. FAZE's length follows from their number."""
-_FP32_LIMITS, _HALF_LIMITS = (0.01, 0.95), (0.05, 0.5)
-"""The greatest relative error of a loss, and the least cosine between two updates."""
+_FP32_LIMITS, _HALF_LIMITS = (0.01, 0.95), (0.1, 0.2)
+"""The greatest relative error of a loss, and the least cosine between two updates.
+
+Untrained networks magnify half precision's rounding, but an unrelated update has a cosine of 0.
+"""
 _SMALL_LOSS = 1e-3
 _CHECKPOINTS_ON_DISK = 3
 """The last one, the one that is being written, and as much again for the model and pictures."""

@@ -14,7 +14,7 @@ from ..methods import method_for
 from ..methods.estimator import EstimatorLesson
 from ..methods.method import Materials
 from ..model_file import Bundle, Card
-from ..networks.estimators import Estimator
+from ..networks.estimators import Estimator, ResidualBlock
 from ..networks.pretrained import imagenet_start
 from ..training.lesson import Lesson
 from ..training.runtime import Runtime
@@ -42,7 +42,7 @@ def stages(
 ) -> list[Stage]:
     """List the task network, any other estimator that the method needs, and the method itself.
 
-    The method gets `task` as its task network, or else one with the first weights.
+    The method gets `task` as its task network, or else an untrained one.
     """
     estimators = {"task-net": recipe.task}
     card = Card(
@@ -57,7 +57,7 @@ def stages(
 
     def prepared() -> Callable[[Runtime], Lesson]:
         bundle = Bundle(card, recipe.seed)
-        bundle.estimator = task or _first_bundle(recipe.task).estimator
+        bundle.estimator = task or _damped(bundle.estimator)
         return method_for(method).prepare(recipe, Materials(bundle, strips, strips, untrained))
 
     prepared()  # This asks for the other estimators.
@@ -71,6 +71,14 @@ def _estimator_stage(name: str, recipe: EstimatorRecipe, strips: LabelledStrips)
         is_large(_first_bundle(recipe)),
         lambda runtime: EstimatorLesson(recipe, _first_bundle(recipe), strips, strips, runtime),
     )
+
+
+def _damped(estimator: Estimator) -> Estimator:
+    """With faint residual branches it costs the same, but does not blow rounding up."""
+    for block in estimator.modules():
+        if isinstance(block, ResidualBlock):
+            block.norms[-1].get_parameter("weight").data *= 0.02
+    return estimator
 
 
 def _first_bundle(recipe: EstimatorRecipe) -> Bundle:
