@@ -18,8 +18,8 @@ import numpy as np
 from gazeprep.angles import error_degrees
 from gazeprep.camera import Camera
 from gazeprep.head_pose import FACE_POINTS, POSE_LANDMARKS, fit_pose
-from gazeprep.landmarks.blazeface import Box
-from gazeprep.landmarks.mesh import FaceMesh, box_around
+from gazeprep.landmarks.detected import Box
+from gazeprep.landmarks.mesh import OUTER_EYE_VERTICES, MeshLandmarker
 from gazeprep.normalization import View
 from gazeprep.synth.person import Person
 from gazeprep.synth.render import render
@@ -44,7 +44,7 @@ class Sample:
     real: bool
 
 
-def real_samples(mesh: FaceMesh, files: list[Path], rng: np.random.Generator) -> list[Sample]:
+def real_samples(mesh: MeshLandmarker, files: list[Path], rng: np.random.Generator) -> list[Sample]:
     """Each face in eight framings, half of them mirrored."""
     faces = [
         (file.parent / image.attrib["file"], box)
@@ -64,13 +64,13 @@ def real_samples(mesh: FaceMesh, files: list[Path], rng: np.random.Generator) ->
             moved = cv2.transform(points[None], warp)[0]
             if view % 2:
                 framed, moved = cv2.flip(framed, 1), (moved * [-1, 1] + [479, 0])[MIRRORED]
-            vertices = mesh.detect(framed)
+            vertices = detect(mesh, framed)
             if vertices is not None and np.linalg.norm(vertices[4, :2] - moved[30]) < 30:
                 samples += both_crops(mesh, framed, Sample(vertices, moved, camera, person, True))
     return samples
 
 
-def rendered_samples(mesh: FaceMesh, people: int, rng: np.random.Generator) -> list[Sample]:
+def rendered_samples(mesh: MeshLandmarker, people: int, rng: np.random.Generator) -> list[Sample]:
     samples = []
     for index in range(people):
         person = Person.random(rng)
@@ -83,15 +83,19 @@ def rendered_samples(mesh: FaceMesh, people: int, rng: np.random.Generator) -> l
             image = render(person, scene)
             points = np.full((68, 2), np.nan)
             points[POSE_LANDMARKS] = camera.project(scene.pose.apply(FACE_POINTS))
-            if (vertices := mesh.detect(image)) is not None:
+            if (vertices := detect(mesh, image)) is not None:
                 samples += both_crops(mesh, image, Sample(vertices, points, camera, index, False))
     return samples
 
 
-def both_crops(mesh: FaceMesh, image: np.ndarray, detected: Sample) -> list[Sample]:
+def detect(mesh: MeshLandmarker, image: np.ndarray) -> np.ndarray | None:
+    boxes = mesh.near(image) or mesh.far(image)
+    return mesh.vertices(image, boxes[0]) if boxes else None
+
+
+def both_crops(mesh: MeshLandmarker, image: np.ndarray, detected: Sample) -> list[Sample]:
     """The sample from the detector's crop, and from the crop that tracking would make."""
-    box: Box = box_around(detected.mesh)
-    tracked = mesh.fit(image, box)
+    tracked = mesh.vertices(image, Box.around(detected.mesh, OUTER_EYE_VERTICES))
     if tracked is None:
         return [detected]
     return [detected, Sample(**vars(detected) | {"mesh": tracked})]
@@ -166,7 +170,7 @@ def as_json(blends: np.ndarray) -> str:
 
 
 if __name__ == "__main__":
-    face_mesh, generator = FaceMesh(), np.random.default_rng(68)
+    face_mesh, generator = MeshLandmarker(), np.random.default_rng(68)
     found = real_samples(face_mesh, [Path(name) for name in sys.argv[1:]], generator)
     found += rendered_samples(face_mesh, 200, generator)
     report(found)

@@ -26,7 +26,8 @@ print(seconds, (psutil.Process().memory_info().rss - before) / 1e6)
 
 
 def preprocess(kind: str, raw: Path, output: Path, *options: object) -> tuple[float, str]:
-    done = gaze("preprocess", kind, raw, "-o", output, "--overwrite", "--json", *options)
+    output.unlink(missing_ok=True)
+    done = gaze("preprocess", kind, raw, "-o", output, "--json", *options)
     summary = json.loads(done.output)
     frames = summary["kept"] + sum(summary["skipped"].values())
     note = f"kept {summary['kept']:,} of {frames:,}; largest process {done.peak_mb:.0f} MB"

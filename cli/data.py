@@ -48,6 +48,7 @@ def preprocess(
     as_json: Json = False,
 ) -> None:
     """Turn a raw dataset into normalized eye strips. The same line again carries on."""
+    from gazeprep.listing import NOT_MEDIA
     from gazeprep.pipeline.job import preprocess
     from gazeprep.strip_format import skipped_path
     from gazeprep.workers import prepare_process
@@ -68,7 +69,7 @@ def preprocess(
         workers=workers,
         overwrite=overwrite,
     )
-    total = summary.kept + sum(summary.skipped.values())
+    total = summary.kept + sum(n for why, n in summary.skipped.items() if why != NOT_MEDIA)
     lines = [
         f"{summary.output}: kept {summary.kept:,} of {total:,} frames, {summary.subjects:,} "
         f"subject(s). Camera intrinsics: {summary.intrinsics}."
@@ -136,8 +137,10 @@ def split(
     as_json: Json = False,
 ) -> None:
     """Choose which subjects of a target file training may see."""
+    from gazeprep.inspection.checks import open_checked
     from gazeprep.splits import split, split_path
 
+    open_checked(file, labels=False)
     result = split(
         file,
         seen=seen,

@@ -8,6 +8,8 @@ from typing import Annotated, Any
 
 import typer
 
+from gazeprep.errors import printable
+
 Json = Annotated[bool, typer.Option("--json", help="Print one JSON value and nothing else.")]
 Overwrite = Annotated[bool, typer.Option("--overwrite", help="Replace an existing output.")]
 Workers = Annotated[int | None, typer.Option(min=1, help="Processes.", show_default="all cores")]
@@ -68,4 +70,4 @@ def report(result: Any, lines: list[str], as_json: bool) -> None:
     if as_json:
         value = result if isinstance(result, dict | list) else asdict(result)
         lines = [json.dumps(value, indent=2, default=str, allow_nan=False)]
-    print("\n".join(lines))
+    print(printable("\n".join(lines)))

@@ -55,7 +55,8 @@ def redirect(
     subjects: Subjects = None,
     calibration: Calibration = None,
     force: Annotated[
-        bool, typer.Option("--force", help="Also blinks, and angles beyond the model's range.")
+        bool,
+        typer.Option("--force", help="Also doubtful faces, and angles beyond the model's range."),
     ] = False,
     device: Device = None,
     precision: Precision = None,
@@ -69,7 +70,6 @@ def redirect(
     angles = [_radians(option, text) for option, text in asked.items()]
     import cudaghr
     from cudaghr.photos.redirect import ONLY_STRIPS
-    from cudaghr.photos.table import printable
 
     done = cudaghr.redirect(
         cudaghr.load(model, precision, device),
@@ -87,7 +87,7 @@ def redirect(
     lines += [f"  skipped {name}: {reason}" for name, reason in done.skipped.items()]
     for name, parts in done.left_out.items():
         lines += [f"  left out of {name}, {part}: {reason}" for part, reason in parts.items()]
-    report(done, [*map(printable, lines), *[ONLY_STRIPS] * done.only_strips], as_json)
+    report(done, lines + [ONLY_STRIPS] * done.only_strips, as_json)
 
 
 def estimate(
@@ -106,7 +106,7 @@ def estimate(
     """Gaze and head angles in degrees, normalized and in the real camera's frame."""
     import cudaghr
     from cudaghr.photos.estimate import estimating
-    from cudaghr.photos.table import printable, save_table, write_table
+    from cudaghr.photos.table import save_table, write_table
     from gazeprep.files import refuse_input
 
     if out and calibration:
@@ -118,7 +118,7 @@ def estimate(
             write_table(estimates, sys.stdout, as_json)
             return
         rows = save_table(estimates, out, overwrite, carries_on)
-    report({"output": out, "rows": rows}, [printable(f"{out}: {rows:,} row(s).")], as_json)
+    report({"output": out, "rows": rows}, [f"{out}: {rows:,} row(s)."], as_json)
 
 
 def studio(

@@ -5,6 +5,7 @@ from pathlib import Path
 
 from gazeprep.errors import GazeError
 from gazeprep.files import AnyPath
+from gazeprep.inspection.checks import open_checked
 from gazeprep.splits import SourceSplit, source_split
 from gazeprep.strip_file import StripFile
 
@@ -100,7 +101,7 @@ def train_estimator(
     recipe = changed(
         whole.judge if judge else whole.task, {"seed": seed, "schedule": {"steps": steps}}
     )
-    file = StripFile(source)
+    file = open_checked(source)
     prefix = RUNS / ("judge" if judge else "task-net")
     run = EstimatorRun(recipe, file, source_split(file), prefix, output)
     plan = run.job.plan(options)

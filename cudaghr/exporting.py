@@ -1,7 +1,6 @@
 """The whole of `gaze export`: a model as one ONNX graph, from plain strips to results."""
 
 import logging
-import os
 import warnings
 from dataclasses import dataclass
 from pathlib import Path
@@ -15,6 +14,7 @@ from gazeprep.angles import error_degrees
 from gazeprep.camera import STRIP
 from gazeprep.errors import GazeError
 from gazeprep.files import AnyPath, atomic, creating
+from gazeprep.onnx_runtime import disable_telemetry, onnx_session
 from gazeprep.strip_format import ANGLE_CONVENTION
 
 from .geometry import angles_of
@@ -77,7 +77,7 @@ class _Graph(nn.Module):
 
 def export(model: AnyPath, output: AnyPath, overwrite: bool = False) -> Exported:
     """Write it in fp32. The file appears only if ONNX Runtime agrees with PyTorch."""
-    os.environ["ORT_DISABLE_TELEMETRY"] = "1"  # Else ONNX Runtime reports its use to its makers.
+    disable_telemetry()  # The exporter imports ONNX Runtime too.
     output = Path(output)
     refuse_models(output, model)
     with creating({output: ("-o", ".onnx")}, overwrite):
@@ -127,11 +127,9 @@ def _trial(count: int, redirects: bool) -> dict[str, np.ndarray]:
 
 def _differences(path: Path, model: Model) -> dict[str, float]:
     """On another batch size than the one that was traced."""
-    import onnxruntime
-
     inputs = _trial(3, bool(model.card.networks))
     pixels, *asked = inputs.values()
-    session = onnxruntime.InferenceSession(path, providers=["CPUExecutionProvider"])
+    session = onnx_session(path)
     gaze, head, *drawn = session.run(None, inputs)
     errors = list(error_degrees([gaze, head], model.estimate(pixels)))
     if drawn:

@@ -9,6 +9,7 @@ if TYPE_CHECKING:
     from .camera import Camera, VirtualCamera
     from .dataset import StripDataset, equalize
     from .entries import Entry
+    from .eye_state import EyeState
     from .faces import Face, find_faces
     from .frames import Frame, GazeAngles, Recording, Skipped
     from .inspection.report import inspect
@@ -19,9 +20,10 @@ if TYPE_CHECKING:
     from .strip_format import Flag
 
 __all__ = [
-    "Camera", "Entry", "Face", "Flag", "Frame", "GazeAngles", "GazeError", "Recording", "Skipped",
-    "Strip", "StripDataset", "StripFile", "VirtualCamera", "equalize", "find_faces", "inspect",
-    "load_split", "preprocess", "source_split", "split", "strip_from_image",
+    "Camera", "Entry", "EyeState", "Face", "Flag", "Frame", "GazeAngles", "GazeError",
+    "Recording", "Skipped", "Strip", "StripDataset", "StripFile", "VirtualCamera", "equalize",
+    "find_faces", "inspect", "load_split", "preprocess", "source_split", "split",
+    "strip_from_image",
 ]  # fmt: skip
 
 # Searched in this order, and only on demand, so that `gaze --help` and workers start quickly.

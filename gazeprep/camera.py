@@ -59,7 +59,7 @@ class Camera:
                 x * radial + 2 * p1 * x * y + p2 * (r2 + 2 * x * x),
                 y * radial + p1 * (r2 + 2 * y * y) + 2 * p2 * x * y,
             )
-        return np.stack([self.fx * x + self.cx, self.fy * y + self.cy], 1)
+        return np.array([self.fx * x + self.cx, self.fy * y + self.cy]).T.copy()
 
     def rays(self, pixels: np.ndarray) -> np.ndarray:
         """(N, 2) pixels as undistorted (x / z, y / z)."""

@@ -15,3 +15,8 @@ class UnusableFrame(GazeError):
 
     def __str__(self) -> str:
         return f"{self.reason}: {self.detail}" if self.detail else self.reason
+
+
+def printable(text: object) -> str:
+    """A file name's bytes that are not UTF-8 become escapes, such as `\\xe9`."""
+    return str(text).encode(errors="surrogateescape").decode(errors="backslashreplace")

@@ -8,21 +8,21 @@ from typing import TYPE_CHECKING, cast
 import numpy as np
 
 from . import landmarks as landmarkers
-from .blinks import is_blinking
 from .camera import STRIP, Camera, VirtualCamera
 from .errors import UnusableFrame
+from .eye_state import EyeState
 from .head_pose import POSE_LANDMARKS, fit_pose
+from .landmarks.detected import DetectedFace
 from .normalization import View
 from .pipeline import quality
 from .smoothing import Steadier
 from .strip_format import Flag
 
 if TYPE_CHECKING:
-    from .landmarks.blazeface import Box
     from .landmarks.mesh import MeshLandmarker
 
-SEARCH_EVERY = 6
-"""Frames between searches for new faces, while the known ones are followed."""
+SEARCH_EVERY, TILE_EVERY = 6, 30
+"""Frames between searches for new faces, and for small ones, while the known are followed."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,18 +35,19 @@ class Face:
     camera: Camera
     landmarks: np.ndarray
     flags: Flag
+    eye_state: tuple[EyeState, ...]
+    """For the eye on the strip's left, then for the one on its right."""
 
 
 def find_faces(image: np.ndarray, camera: Camera, crop: VirtualCamera = STRIP) -> list[Face]:
-    """In uint8 RGB pixels."""
-    found = _landmarker().locate_all(image, [], search=True, closely=True)
-    ordered = sorted(found, key=lambda face: face[0].x)
-    return _faces(image, camera, crop, dict(enumerate(points for _, points in ordered)))
+    """Find every face in uint8 RGB pixels, whichever way up, and cut its normalized crop."""
+    ordered = sorted(_landmarker().find_all(image), key=lambda face: face.box.x)
+    return _faces(camera, crop, {at: (face, face.landmarks) for at, face in enumerate(ordered)})
 
 
 @dataclass
 class _Track:
-    box: "Box"
+    face: DetectedFace
     is_present: bool = True
     steadied: Steadier = field(default_factory=lambda: Steadier(cutoff=0.7, gain=60, slack=0.0015))
     """Its unit is the side of the face's box."""
@@ -61,27 +62,37 @@ class FaceTracker:
         self._frames = count()
 
     def __call__(self, image: np.ndarray, camera: Camera, seconds: float) -> list[Face]:
-        known = [track.box for track in self._tracks.values() if track.is_present]
-        search = next(self._frames) % SEARCH_EVERY == 0
-        found = sorted(_landmarker().locate_all(image, known, search), key=lambda face: face[0].x)
-        landmarks = {}
-        for number, (box, points) in zip(self._numbers(found), found, strict=True):
+        found, numbered = sorted(self._find(image), key=lambda face: face.box.x), {}
+        for number, face in zip(self._numbers(found), found, strict=True):
             track = self._tracks.get(number)
-            if not (track and track.is_present):
-                track = self._tracks[number] = _Track(box)
-            track.box = box
-            landmarks[number] = (
-                track.steadied(points, seconds, box.side) if self._smooth else points
-            )
+            if not (track and track.is_present and track.face.box.holds(face.box)):
+                track = self._tracks[number] = _Track(face)
+            track.face, points = face, face.landmarks
+            if self._smooth:
+                points = track.steadied(points, seconds, face.box.side)
+            numbered[number] = face, points
         for number, track in self._tracks.items():
-            track.is_present = number in landmarks
-        return _faces(image, camera, self._crop, landmarks)
+            track.is_present = number in numbered
+        return _faces(camera, self._crop, numbered)
 
-    def _numbers(self, found: list[tuple["Box", np.ndarray]]) -> list[int]:
+    def _find(self, image: np.ndarray) -> list[DetectedFace]:
+        landmarker, index = _landmarker(), next(self._frames)
+        before = [track.face for track in self._tracks.values() if track.is_present]
+        followed: list[DetectedFace] = []
+        for last in before:
+            face = landmarker.follow(image, last)
+            if face and face.score > 0 and not any(f.box.holds(face.box) for f in followed):
+                followed.append(face)
+        if index % SEARCH_EVERY and len(followed) == max(1, len(before)):
+            return followed
+        has_lost_some = len(followed) < len(before)
+        return landmarker.find_all(image, followed, has_lost_some or index % TILE_EVERY == 0)
+
+    def _numbers(self, found: list[DetectedFace]) -> list[int]:
         """Those of the nearest earlier faces, and new ones for the rest."""
         pairs = sorted(
-            (np.hypot(box.x - track.box.x, box.y - track.box.y), at, number)
-            for at, (box, _) in enumerate(found)
+            (np.hypot(face.box.x - track.face.box.x, face.box.y - track.face.box.y), at, number)
+            for at, face in enumerate(found)
             for number, track in self._tracks.items()
         )
         matched: dict[int, int] = {}
@@ -97,15 +108,15 @@ def _landmarker() -> "MeshLandmarker":
 
 
 def _faces(
-    image: np.ndarray, camera: Camera, crop: VirtualCamera, landmarks: dict[int, np.ndarray]
+    camera: Camera, crop: VirtualCamera, found: dict[int, tuple[DetectedFace, np.ndarray]]
 ) -> list[Face]:
-    faces, size = [], (image.shape[1], image.shape[0])
-    for number, points in sorted(landmarks.items()):
+    """Each face comes with the landmarks to use, which may have been smoothed."""
+    faces = []
+    for number, (face, points) in sorted(found.items()):
         with suppress(UnusableFrame):  # Landmarks that fit no pose are no face.
             pose, fit_error = fit_pose(points[POSE_LANDMARKS], camera)
-            view = View.of(pose, crop)
-            flags = quality.judge(view, camera, size, fit_error, None)
-            if is_blinking(image, points):
-                flags |= Flag.BLINK
-            faces.append(Face(number, view.warp(image, camera), view, camera, points, flags))
+            view, size = View.of(pose, crop), (face.image.shape[1], face.image.shape[0])
+            flags, states = quality.judge(view, camera, size, fit_error, face.eyes)
+            pixels = view.warp(face.image, camera)
+            faces.append(Face(number, pixels, view, camera, points, flags, states))
     return faces

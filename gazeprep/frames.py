@@ -80,8 +80,15 @@ class Recording:
     """Changes when the annotations do, so that a resumed run never mixes old and new."""
     describe: Callable[[], Mapping[str, str]] = field(default=dict)
     """Attributes for the subject's group."""
+    sample: Callable[[int], Iterable[Frame]] | None = None
+    """About so many frames from all over it, where that is quicker than going through `frames`."""
 
     @classmethod
     def left_out(cls, subject: str, reason: str, count: int) -> "Recording":
         """Stands in for frames that cannot be read, so that they are reported."""
         return cls(subject, partial(list, [Skipped(subject, reason, frames=count)]), 1)
+
+
+def middles(length: int, count: int) -> set[int]:
+    """The indices in the middles of `count` equal parts of a sequence."""
+    return {int((part + 0.5) * length / count) for part in range(count)}

@@ -17,6 +17,8 @@ FACE_POINTS = np.array(list(_POINTS.values()))
 EYE_CORNERS = slice(9, 13)
 INNER_EYE_CORNERS = slice(10, 12)
 BETWEEN_EYES = FACE_POINTS[INNER_EYE_CORNERS].mean(0)
+_ONE_STEP = (cv2.TERM_CRITERIA_COUNT, 1, 0)
+"""After SQPnP, more steps of refinement would turn the head by under a tenth of a degree."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -51,10 +53,10 @@ def fit_pose(
     if not spread > 1e-6:
         raise UnusableFrame("no head pose", "the landmarks coincide or are not numbers")
     matrix = np.diag([1 / spread, 1 / spread, 1])
-    found, turn, shift = cv2.solvePnP(points, rays / spread, matrix, None, flags=cv2.SOLVEPNP_EPNP)
+    found, turn, shift = cv2.solvePnP(points, rays / spread, matrix, None, flags=cv2.SOLVEPNP_SQPNP)
     if not found or not np.isfinite(shift).all():
         raise UnusableFrame("no head pose", "PnP found no solution")
-    turn, shift = cv2.solvePnPRefineLM(points, rays / spread, matrix, None, turn, shift)
+    turn, shift = cv2.solvePnPRefineLM(points, rays / spread, matrix, None, turn, shift, _ONE_STEP)
     pose = Pose.from_vector(np.concatenate([turn, shift]))
     posed = pose.apply(points)
     misses = rays * posed[:, 2:] - posed[:, :2]

@@ -9,6 +9,7 @@ from .entries import MAX_SEARCH_DEPTH, Entry
 from .errors import GazeError, UnusableFrame
 
 _UNSUPPORTED = (".dng", ".cr2", ".cr3", ".nef", ".arw", ".raf", ".orf", ".rw2", ".jxl", ".psd")
+NOT_MEDIA = "not a photo or video"
 MEDIA = pictures.SUFFIXES + video.SUFFIXES + _UNSUPPORTED
 
 
@@ -43,7 +44,7 @@ def why_unread(path: str) -> UnusableFrame | None:
         return UnusableFrame("unreadable folder", "permission is denied")
     if path.lower().endswith(_UNSUPPORTED):
         return UnusableFrame("unsupported format", "convert it to JPEG or PNG")
-    return None if path.lower().endswith(MEDIA) else UnusableFrame("not a photo or video")
+    return None if path.lower().endswith(MEDIA) else UnusableFrame(NOT_MEDIA)
 
 
 def further_frames(file: Entry) -> int:

@@ -43,7 +43,8 @@ class StripFile:
                 self._index(file, subject)
         if not len(self):
             raise GazeError(f"{self.path} holds no strips. Run `gaze preprocess` again.")
-        self._identity = self._identify()
+        self.identity = self._identify()
+        """The size and the time of last change that the file had when it was opened."""
         self._local = threading.local()
 
     def _index(self, file: h5py.File, subject: str) -> None:
@@ -167,7 +168,7 @@ class StripFile:
     def _handles(self) -> "_Handles":
         handles = getattr(self._local, "handles", None)
         if handles is None or handles.process != os.getpid():
-            if self._identify() != self._identity:
+            if self._identify() != self.identity:
                 raise GazeError(f"{self.path} changed after it was opened. Open it again.")
             handles = self._local.handles = _Handles(self._location)
         return handles

@@ -31,6 +31,7 @@ ROW = np.dtype(
         ("fit_error", "f4"),
         ("flags", "u1"),
         ("orientation", "u1"),
+        ("eye_state", "u1", 2),
     ]
 )
 """Every column but `pixels` and `file_name`."""
@@ -45,6 +46,8 @@ class Flag(enum.IntFlag):
     IMPLAUSIBLE_TARGET = 8
     BLINK = 16
     INVALID_TARGET = 32
+    EYES_NOT_READABLE = 64
+    AMBIGUOUS_PERSON = 128
 
     @property
     def words(self) -> str:

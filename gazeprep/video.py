@@ -19,6 +19,7 @@ from . import archives
 from .camera import Camera
 from .entries import Entry
 from .errors import UnusableFrame
+from .frames import middles
 from .orientation import Orientation
 from .pictures import Picture
 from .workers import Workers, thread_workers
@@ -287,6 +288,18 @@ def video_shots(file: Entry) -> Iterator[Shot]:
             yield shot
         if not shot:
             raise UnusableFrame("corrupt video", f"{file} has no frame that can be decoded")
+
+
+def spread_shots(file: Entry, count: int) -> Iterator[Shot]:
+    """About `count` frames from all over a video: key frames where it has enough, for speed."""
+    with Video.opened(file) as video:
+        keys = [p.is_keyframe for p in video.packets() if p.stream is video.stream and p.size]
+    has_enough = sum(keys) >= count
+    wanted = middles(sum(keys) if has_enough else len(keys), count)
+    with Video.opened(file) as video:
+        video.stream.codec_context.thread_count = 1
+        video.stream.codec_context.skip_frame = "NONKEY" if has_enough else "DEFAULT"
+        yield from (s for s in islice(video.shots(), max(wanted) + 1) if s.index in wanted)
 
 
 def video_frames(file: Entry) -> Iterator[Callable[[], np.ndarray]]:

@@ -81,3 +81,51 @@ def test_a_subjects_name_stays_text_in_a_browser(raw, tmp_path):
     assert set(re.findall(r'<img src="(.{5})', dom)) == {"data:"}
     with pytest.raises(GazeError, match="already exists"):
         inspect(strips, page)
+
+
+@pytest.fixture(scope="module")
+def wide(tmp_path_factory):
+    path = tmp_path_factory.mktemp("wide") / "a.h5"
+    render_strips(path, DAYLIGHT, people=3, frames=20, seed=5, workers=1)
+    return path
+
+
+def spoiled(path, tmp_path, name, change):
+    copy = shutil.copy(path, tmp_path / "spoiled.h5")
+    with h5py.File(copy, "r+") as file:
+        for group in file.values():
+            group[name] = change(group.pop(name)[:] if name in group else len(group["labels"]))
+    return copy
+
+
+SPOILS = {
+    "units": ("labels", np.degrees),
+    "pitch and yaw": ("labels", lambda labels: labels[:, [1, 0, 3, 2]]),
+    "gaze yaw sign": ("pixels", lambda pixels: pixels[:, :, ::-1]),
+    "gaze pitch sign": ("labels", lambda labels: labels * np.float32([1 / 57.3, 1, 1, 1])),
+    "colours": ("pixels", lambda pixels: pixels[..., ::-1]),
+    "flags": ("flags", lambda count: (np.arange(count) > 5).astype("u1")),
+}
+
+
+@pytest.mark.parametrize("check", SPOILS)
+def test_commands_refuse_what_inspect_fails(wide, tiny_run, domains, tmp_path, monkeypatch, check):
+    import cudaghr
+
+    bad, model = spoiled(wide, tmp_path, *SPOILS[check]), cudaghr.load(tiny_run)
+    assert inspect(bad).failures == [check]
+    calls = [
+        lambda: cudaghr.train(bad, domains[1], tmp_path / "run", preset="tiny"),
+        lambda: cudaghr.train_estimator(bad, tmp_path / "run", preset="tiny"),
+        lambda: cudaghr.evaluate(tiny_run, domains[0], bad, cudaghr.Protocol(lpips="none")),
+        lambda: cudaghr.redirect(model, bad, tmp_path / "out.h5", by=[0, 0.1]),
+        lambda: cudaghr.generate(model, tmp_path / "out.h5", bad, domains[1]),
+        lambda: cudaghr.downstream([tiny_run], domains[0], bad, tmp_path / "run", preset="tiny"),
+        lambda: list(cudaghr.estimate(model, bad)),
+    ]
+    for call in calls:
+        with pytest.raises(GazeError, match=f"fails the check `{check}`"):
+            call()
+    assert [path.name for path in tmp_path.iterdir()] == ["spoiled.h5"]
+    monkeypatch.setenv("GAZE_IGNORE_CHECKS", f"layout, {check}")
+    assert len(calls[-1]()) == 60

@@ -130,7 +130,7 @@ def test_eves_calibration_steps_are_listed_and_its_cameras_chosen(gaze, raw_copy
 
 @pytest.mark.parametrize(("gpus", "workers"), [(0, 4), (1, 1), (8, 8)])
 def test_fan_gets_one_worker_for_each_gpu(monkeypatch, gpus, workers):
-    monkeypatch.setattr("torch.cuda.device_count", lambda: gpus)
+    monkeypatch.setattr("gazeprep.pipeline.job.gpu_count", lambda: gpus)
     monkeypatch.setattr(job, "core_count", lambda: 32)
     recordings = [Recording("a", list, 10**6)]
     assert job._worker_count(None, recordings, Options(landmarker="fan")) == workers

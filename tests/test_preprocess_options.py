@@ -145,8 +145,8 @@ def test_fan_in_batches_equals_the_librarys_own_calls(raw, tmp_path, monkeypatch
         np.array(Image.open(path))[:, :640]
         for path in sorted(raw("folder").glob("person1/*.jpg"))[:3]
     ]
-    first, nobody, third = landmarker.locate(images, [False] * 3)
-    assert nobody is None
-    for image, points in ((images[0], first), (images[2], third)):
+    (_, first), nobody, (third,) = landmarker._faces(images)
+    assert not nobody
+    for image, face in ((images[0], first), (images[2], third)):
         (expected,) = landmarker._networks.get_landmarks_from_image(image, [large[:4]])
-        assert np.median(np.abs(points - expected)) <= 1
+        assert np.median(np.abs(face.landmarks - expected)) <= 1

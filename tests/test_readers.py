@@ -4,6 +4,7 @@ import json
 import shutil
 from unittest.mock import patch
 
+import cv2
 import h5py
 import numpy as np
 import pytest
@@ -12,11 +13,17 @@ from PIL import Image
 from gazeprep import Entry, Flag, Frame, GazeError, Recording, StripFile, preprocess, source_split
 from gazeprep.angles import error_degrees
 from gazeprep.camera import Camera
-from gazeprep.inspection.checks import _dark_centre
 from gazeprep.readers import OUTPUT_NAMES, reader_for
 from gazeprep.synth.datasets import TRUTH_FILE, synthesize
 from gazeprep.synth.scene import Scene
 from gazeprep.video import write_video
+
+
+def dark_centre(strip):
+    """The (row, column) of the darkest iris-sized patch, as the mean of both eyes."""
+    grey = cv2.GaussianBlur(cv2.cvtColor(strip, cv2.COLOR_RGB2GRAY).astype(np.float32), (0, 0), 5)
+    windows = (np.s_[18:46, 34:90], np.s_[18:46, 166:222])
+    return np.mean([cv2.minMaxLoc(grey[window])[2][::-1] for window in windows], 0)
 
 
 def frames_of(kind, root):
@@ -64,7 +71,7 @@ def test_looking_up_and_to_image_left_is_positive(tmp_path, kind):
     with patch.object(Scene, "random", frontal):
         root = synthesize(kind, tmp_path, people=1, frames=40, workers=1)
     strips = StripFile(preprocess(kind, root, tmp_path / "out.h5").output)
-    labels, irises = strips.labels(), np.array([_dark_centre(strip) for strip in strips.pixels()])
+    labels, irises = strips.labels(), np.array([dark_centre(strip) for strip in strips.pixels()])
     if kind == "columbia":  # Its names fix the head's yaw.
         labels, irises = (values[np.abs(labels[:, 3]) < 0.1] for values in (labels, irises))
     up_and_left = -irises

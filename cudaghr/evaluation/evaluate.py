@@ -9,6 +9,7 @@ import numpy as np
 
 from gazeprep.errors import GazeError
 from gazeprep.files import AnyPath, atomic, creating
+from gazeprep.inspection.checks import open_checked
 from gazeprep.strip_file import StripFile
 
 from ..hardware import Hardware
@@ -84,7 +85,7 @@ def evaluate(
 
 
 def _evaluate(paths: list[str], source: AnyPath, target: AnyPath, protocol: Protocol) -> Evaluation:
-    source_file, target_file = StripFile(source), StripFile(target)
+    source_file, target_file = open_checked(source), open_checked(target)
     loaded = [load(path, protocol.precision, protocol.device) for path in paths]
     for path, model in zip(paths, loaded, strict=True):
         model.card.require_redirector(path)

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from gazeprep.errors import GazeError
 from gazeprep.files import AnyPath
-from gazeprep.strip_file import StripFile
+from gazeprep.inspection.checks import open_checked
 
 from ..evaluation.evaluate import Protocol, evaluate
 from ..evaluation.results import Evaluation
@@ -46,7 +46,7 @@ def ablate(
     )
     recipe, name, folders = recipe_for(preset, config), run_name("cudaghr", preset, target), []
     processes = options.processes()
-    protocol.prepared(StripFile(target))
+    protocol.prepared(open_checked(target))
     if processes.writes:
         with protocol.reports():  # They are refused now, and not after six runs.
             pass

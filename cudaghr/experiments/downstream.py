@@ -10,6 +10,7 @@ import numpy as np
 from gazeprep.angles import label_errors
 from gazeprep.errors import GazeError
 from gazeprep.files import AnyPath
+from gazeprep.inspection.checks import open_checked
 from gazeprep.pipeline.partial import is_built
 from gazeprep.splits import SourceSplit, make_folds
 from gazeprep.strip_file import StripFile
@@ -97,7 +98,7 @@ def downstream(
     which pretraining sees strips generated from the test subjects.
     """
     study, options = recipe_for(preset, config).downstream, options or Options()
-    file, source_file = StripFile(target), StripFile(source)
+    file, source_file = open_checked(target), open_checked(source)
     people = [name for name in file.subjects if is_trusted(file, [name]).any()]
     if not people:
         raise GazeError(f"{target} has no gaze labels, and fine-tuning needs them.")

@@ -11,6 +11,7 @@ import numpy as np
 
 from gazeprep.errors import GazeError
 from gazeprep.files import AnyPath, atomic, refuse_existing, refuse_input, require_space
+from gazeprep.inspection.checks import open_checked
 from gazeprep.pipeline.partial import PartialFile, building_place
 from gazeprep.progress import progress_bar
 from gazeprep.strip_file import StripFile
@@ -41,7 +42,8 @@ def generate(
     Each subject gets as many strips as it has, unless `per_subject` is given.
     The same call carries on after an interruption.
     """
-    output, source_file, file = Path(output), StripFile(source), StripFile(target)
+    output = Path(output)
+    source_file, file = open_checked(source), open_checked(target, labels=False)
     refuse_input(output, source, target)
     if seed < 0 or (per_subject is not None and per_subject < 1):
         raise GazeError("--seed must be at least 0, and --per-subject at least 1.")
@@ -71,7 +73,7 @@ def generate(
             for subject, count in left.items():
                 rng = subject_rng(seed, subject)
                 labels = density.draw(count, rng)
-                rows = np.resize(rng.permutation(file.counts[subject]), count)
+                rows = np.resize(rng.permutation(_open_eyed(file, subject)), count)
                 with waiting.open("wb") as drawn:
                     for start in range(0, count, _BATCH):
                         some = slice(start, start + _BATCH)
@@ -84,6 +86,17 @@ def generate(
                     group.update(labels=labels, source_row=rows)
         building.finish(_attributes(model, file, drawn=True, seed=seed))
     return StripFile(output)
+
+
+def _open_eyed(file: StripFile, subject: str) -> np.ndarray:
+    """The rows that are not known to show a shut eye. The blink flags of 0.1 do not tell."""
+    if not file.has_column("eye_state", subject):
+        return np.arange(file.counts[subject])
+    if not len(rows := np.flatnonzero(~file.column("eye_state", subject).any(1))):
+        raise GazeError(
+            f"No strip of {subject} shows two open eyes. Choose others with --subjects."
+        )
+    return rows
 
 
 def _fingerprint(model: Model) -> str:

@@ -7,9 +7,9 @@ from PIL import Image, ImageDraw
 
 from gazeprep.errors import GazeError
 from gazeprep.files import AnyPath, atomic, creating, refuse_input
+from gazeprep.inspection.checks import open_checked
 from gazeprep.media import is_media
 from gazeprep.pipeline.strips import strip_from_image
-from gazeprep.strip_file import StripFile
 
 from ..images import tiled
 from ..locations import TARGET
@@ -74,7 +74,7 @@ def _strip(model: Model, file: Path, subject: str | None, row: int) -> tuple[np.
         if subject or row:
             raise GazeError("--subject and --row are for a strip file.")
         return strip_from_image(file, crop=model.card.virtual_camera).pixels, False
-    strips = StripFile(file)
+    strips = open_checked(file, labels=False)
     model.card.require_camera_of(strips)
     (subject,) = strips.select(subject or strips.subjects[-1])
     if not 0 <= row < strips.counts[subject]:

@@ -8,7 +8,7 @@ from numpy.typing import ArrayLike
 
 from gazeprep.errors import GazeError
 from gazeprep.files import AnyPath, creating, refuse_input
-from gazeprep.strip_file import StripFile
+from gazeprep.inspection.checks import open_checked
 
 from ..geometry import unit_vectors
 from ..locations import RUNS, refuse_models
@@ -47,7 +47,7 @@ def calibrate_file(
     output = Path(output)
     refuse_models(output, model)
     refuse_input(output, file, starts_file(Path(starts)))
-    bundle, strips = read_faze(model), StripFile(file)
+    bundle, strips = read_faze(model), open_checked(file)
     bundle.card.require_camera_of(strips)
     if len(chosen := strips.select(subject)) > 1:
         raise GazeError(f"{file} has {len(chosen)} subjects. Name one with --subject.")

@@ -10,6 +10,7 @@ import torch.nn.functional as F
 
 from gazeprep.errors import GazeError
 from gazeprep.files import AnyPath, atomic, creating, write_json
+from gazeprep.inspection.checks import open_checked
 from gazeprep.splits import source_split
 from gazeprep.strip_file import StripFile
 
@@ -95,7 +96,7 @@ def _study(
     options: Options,
 ) -> tuple[Curves, Starts | None]:
     learned = None
-    file, needed = StripFile(target), max(settings.shots) + settings.test_strips
+    file, needed = open_checked(target), max(settings.shots) + settings.test_strips
     if model is None:
         candidates = file.subjects
         people = _having(
@@ -120,7 +121,7 @@ def _study(
         if starts:
             learned = Starts.read(Path(starts), digest(bundle.redirector), bundle.card.imported)
         else:
-            labelled = StripFile(source)
+            labelled = open_checked(source)
             bundle.card.require_camera_of(labelled)
             train = source_split(labelled).train
             if labelled.fingerprint(False) == file.fingerprint(False):

@@ -73,7 +73,9 @@ class Aim:
         return 1 if self.force else float(smooth_step(1 - excess / FADE))
 
     def obstacle(self, own: np.ndarray, flags: Flag) -> str | None:
-        """Why a face is better left alone."""
+        """Why a face is better left alone. Nothing forces a shut eye open."""
+        if Flag.BLINK in flags:
+            return Flag.BLINK.words
         if self.force:
             return None
         if flags:

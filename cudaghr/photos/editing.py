@@ -10,6 +10,7 @@ from numpy.typing import ArrayLike
 from gazeprep.camera import Camera
 from gazeprep.errors import UnusableFrame
 from gazeprep.smoothing import Steadier, share_of_the_way
+from gazeprep.strip_format import Flag
 from gazeprep.video import Shot
 
 from ..model import Model
@@ -17,6 +18,7 @@ from .aim import Aim
 from .change import Change, changes
 from .reading import NO_FACE, Reading, read_faces
 
+_FINAL = {NO_FACE, Flag.BLINK.words}
 _RESTING_HZ, _FRESH_AFTER = 0.1, np.radians(1)
 """A face's change is renewed slowly while its angles rest, and wholly once they move this far."""
 
@@ -42,7 +44,7 @@ class Tally:
     def require_some(self) -> None:
         if not self.redirected:
             reasons = ", ".join(self.left_alone) or NO_FACE
-            remedy = "--force tries anyway" if set(self.left_alone) - {NO_FACE} else ""
+            remedy = "--force tries anyway" if self.left_alone.keys() - _FINAL else ""
             raise UnusableFrame(reasons, remedy)
 
 

@@ -14,12 +14,12 @@ from gazeprep.copies import Copies
 from gazeprep.errors import UnusableFrame
 from gazeprep.files import AnyPath
 from gazeprep.head_pose import Pose
+from gazeprep.inspection.checks import open_checked
 from gazeprep.inspection.sample import spread
 from gazeprep.media import Item, is_media, items_in, lens_for, save_photo
 from gazeprep.normalization import View
 from gazeprep.progress import progress_bar
 from gazeprep.readers.folder import Lens
-from gazeprep.strip_file import StripFile
 from gazeprep.strip_format import Flag
 from gazeprep.video import Video, whole_length
 from gazeprep.video_copy import VideoCopy
@@ -203,7 +203,7 @@ def _video(
 def _strips(
     model: Model, item: Item, copies: Copies | None, subjects: Sequence[str] | None, progress: bool
 ) -> Iterator[Estimate]:
-    file = StripFile(item.path)
+    file = open_checked(item.path)
     model.card.require_camera_of(file)
     chosen = file.select(subjects)
 

@@ -12,10 +12,10 @@ from numpy.typing import ArrayLike
 from gazeprep.copies import Copies
 from gazeprep.errors import GazeError, UnusableFrame
 from gazeprep.files import AnyPath, claimed, refuse_existing, refuse_input
+from gazeprep.inspection.checks import open_checked
 from gazeprep.media import Item, is_media, items_in, lens_for, save_photo
 from gazeprep.progress import progress_bar
 from gazeprep.readers.folder import Lens
-from gazeprep.strip_file import StripFile
 from gazeprep.video import Video, whole_length
 from gazeprep.video_copy import VideoCopy
 
@@ -67,7 +67,7 @@ def redirect(
     refuse_misplaced(source, face, subjects, calibration)
     if not is_media(source):
         refuse_input(output, source)
-        file = StripFile(source)
+        file = open_checked(source)
         with claimed(output):
             refuse_existing(output, overwrite, suffix=".h5")
             tally = redirect_strip_file(model, file, output, subjects, aim, progress)

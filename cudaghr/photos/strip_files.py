@@ -6,6 +6,10 @@ from pathlib import Path
 
 import numpy as np
 
+from gazeprep.camera import VirtualCamera
+from gazeprep.dataset import equalize
+from gazeprep.eye_state import locate_eyes
+from gazeprep.pipeline.quality import eye_flags
 from gazeprep.progress import progress_bar
 from gazeprep.strip_file import StripFile
 from gazeprep.strip_format import Flag
@@ -33,18 +37,29 @@ def edited_strips(
 ) -> tuple[np.ndarray, np.ndarray]:
     """New strips and their labels. One that is left alone keeps its own."""
     own = np.hstack(model.estimate(strips, equalized))
-    if aim.turns_head:  # All are drawn anew, or equalized and plain strips would share a file.
-        tally.redirected += len(strips)
+    blinks = [
+        Flag(bits) & Flag.BLINK | _blink(strip, head, model.card.virtual_camera)
+        for strip, head, bits in zip(strips, labels[:, 2:], flags.tolist(), strict=True)
+    ]
+    if aim.turns_head:
+        chosen = np.array([tally.admits(blink.words) for blink in blinks])
         wanted = aim.wanted(labels)
         asked = np.where(np.isnan(wanted), aim.wanted(own), wanted)
-        return model.variants(strips, asked[:, None], equalized, own)[:, 0], wanted
-    blinks = (Flag(bits) & Flag.BLINK for bits in flags.tolist())
+        edited = model.variants(strips, asked[:, None], equalized, own)[:, 0]
+        for row in np.flatnonzero(~chosen):  # Or equalized and plain strips would share a file.
+            edited[row] = strips[row] if equalized else equalize(strips[row])
+        return edited, np.where(chosen[:, None], wanted, labels)
     chosen = np.array([tally.admits(o) for o in map(aim.obstacle, own, blinks)])
     edited, own, gaze = strips.copy(), own[chosen], aim.wanted(own[chosen])[:, :2]
     found = changes(model, strips[chosen], own, gaze, labels[chosen, 2:], equalized)
     for row, change in zip(np.flatnonzero(chosen), found, strict=True):
         change.paste(edited[row])
     return edited, np.where(chosen[:, None], aim.wanted(labels), labels)
+
+
+def _blink(strip: np.ndarray, head: np.ndarray, crop: VirtualCamera) -> Flag:
+    """Other programs' files have no flags, and those of 0.1 missed real blinks."""
+    return eye_flags(locate_eyes(strip, head, crop)[1].states) & Flag.BLINK
 
 
 def redirect_strip_file(

@@ -10,6 +10,7 @@ from typing import Any
 from gazeprep.entries import MAX_FILE_BYTES
 from gazeprep.errors import GazeError
 from gazeprep.files import AnyPath
+from gazeprep.inspection.checks import open_checked
 from gazeprep.strip_file import StripFile
 
 from ..locations import TARGET
@@ -32,7 +33,7 @@ def studio(
     """Serve until interrupted. `announce` gets the address. Uploads are deleted at the end."""
     model.card.require_redirector("The model")
     model.card.require_estimator("The model")
-    strips = StripFile(file or TARGET) if file or TARGET.exists() else None
+    strips = open_checked(file or TARGET) if file or TARGET.exists() else None
     if strips:
         model.card.require_camera_of(strips)
     try:

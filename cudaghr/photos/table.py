@@ -12,6 +12,7 @@ from typing import Any, TextIO
 import numpy as np
 
 from gazeprep.angles import to_angles
+from gazeprep.errors import printable
 from gazeprep.files import AnyPath, atomic, claimed, refuse_existing
 
 from .estimate import Estimate
@@ -23,11 +24,6 @@ _NUMBERS = (
     *(f"camera_gaze_{axis}" for axis in "xyz"),
     *(f"camera_eyes_{axis}_mm" for axis in "xyz"),
 )
-
-
-def printable(text: object) -> str:
-    """A file name's bytes that are not UTF-8 become escapes, such as `\\xe9`."""
-    return str(text).encode(errors="surrogateescape").decode(errors="backslashreplace")
 
 
 def as_row(estimate: Estimate) -> dict[str, Any]:

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 
 from gazeprep.errors import GazeError
 from gazeprep.files import AnyPath
+from gazeprep.inspection.checks import open_checked
 from gazeprep.splits import SourceSplit, load_split, source_split
-from gazeprep.strip_file import StripFile
 
 from ..model_file import Seen
 from .strips import LabelledStrips, Strips
@@ -27,8 +27,8 @@ class Domains:
         among: Sequence[str] | None = None,
     ) -> "Domains":
         """With no `target`, the source's pictures take its place. `among` all train, if given."""
-        labelled = StripFile(source)
-        unlabelled = StripFile(target) if target else labelled
+        labelled = open_checked(source)
+        unlabelled = open_checked(target, labels=False) if target else labelled
         seen = load_split(unlabelled).seen if target else None
         is_one_file = labelled.fingerprint(False) == unlabelled.fingerprint(False)
         split = (

@@ -1,48 +1,81 @@
 """Ways in which a strip file can be wrong. Each check yields nothing where it does not apply."""
 
+import os
 import posixpath
+import sys
 from collections.abc import Iterator
-from dataclasses import dataclass
-from typing import Literal
 
-import cv2
 import h5py
 import numpy as np
 
 from ..angles import error_degrees, label_errors
-from ..camera import STRIP
+from ..errors import GazeError
+from ..files import AnyPath
 from ..head_pose import Pose
 from ..normalization import View
 from ..readers.columbia import angles_in
 from ..strip_file import StripFile
-from ..strip_format import open_hdf5
+from ..strip_format import Flag, open_hdf5
+from . import picture_checks
+from .check import Check
 from .sample import Sample
 
-_FEWEST_ROWS = 20
-_SURE = 4
-"""Standard errors."""
+IGNORE_VARIABLE = "GAZE_IGNORE_CHECKS"
 # GazeCapture's orientation: the label that it decides, and that label's usual sign.
 _USUAL_SIGNS = {1: (0, -1), 2: (0, 1), 3: (1, 1), 4: (1, -1)}
-_EYE_WINDOWS = (np.s_[18:46, 34:90], np.s_[18:46, 166:222])
+_passed: set[tuple] = set()
 
 
-@dataclass(frozen=True)
-class Check:
-    name: str
-    verdict: Literal["ok", "FAILED", "undecided"]
-    detail: str
-
-    @classmethod
-    def that(cls, name: str, holds: bool | np.bool_, detail: str) -> "Check":
-        return cls(name, "ok" if holds else "FAILED", detail)
-
-
-def run_checks(strips: StripFile, sample: Sample) -> list[Check]:
+def run_checks(strips: StripFile, sample: Sample, labels: bool = True) -> list[Check]:
+    """Every check that applies to the file, or without `labels` only those of its pictures."""
     layout = _layout(strips)
-    checks = [layout, *_pixels(sample), _radians(strips)]
+    checks = [layout, *picture_checks.readable(sample)]
     if layout.verdict == "ok":
-        checks += [*_geometry(strips, sample), *_orientations(strips), *_columbia_names(strips)]
-    return checks + list(_irises(strips, sample))
+        checks += [_flags(strips), *picture_checks.eyes(sample), *picture_checks.colours(sample)]
+    if labels:
+        checks.append(units := _radians(strips))
+        if layout.verdict == "ok":
+            checks += [*_geometry(strips, sample), *_orientations(strips), *_columbia_names(strips)]
+        checks += picture_checks.signs(sample) if units.verdict == "ok" else []
+    return checks
+
+
+def open_checked(path: AnyPath, labels: bool = True) -> StripFile:
+    """Open a strip file for a command, and refuse it if it fails a check of `gaze inspect`.
+
+    Pass `labels=False` for a file whose labels will not be used.
+    """
+    strips, ignored = StripFile(path), os.environ.get(IGNORE_VARIABLE, "")
+    if (key := (strips.path.resolve(), strips.identity, labels, ignored)) in _passed:
+        return strips
+    for check in run_checks(strips, Sample.spread_over(strips), labels):
+        if check.verdict != "FAILED" or check.name in map(str.strip, ignored.split(",")):
+            continue
+        problem = f"{strips.path} fails the check `{check.name}`: {check.detail}."
+        if not _is_decisive(check, strips):
+            print(f"Caution: {problem}", file=sys.stderr)
+            continue
+        raise GazeError(
+            f"{problem} Mend it or preprocess it again. If `gaze inspect --html` shows that it is "
+            f"right after all, set {IGNORE_VARIABLE}='{check.name}'."
+        )
+    _passed.add(key)
+    return strips
+
+
+def _is_decisive(check: Check, strips: StripFile) -> bool:
+    if check.name == "flags":  # Blinks spoil no label, and files of 0.1 have many false ones.
+        return bool(np.mean(strips.flags() & ~np.uint8(Flag.BLINK) > 0) > 0.5)
+    # Other programs may put the eyes elsewhere in a crop, and a young model draws them badly.
+    if check.name in ("eyes", "upright"):
+        return "landmarker" in strips.attributes
+    return True
+
+
+def _flags(strips: StripFile) -> Check:
+    flagged = np.count_nonzero(strips.flags())
+    detail = f"{flagged:,} of {len(strips):,} rows are flagged"
+    return Check.that("flags", 2 * flagged <= len(strips), detail)
 
 
 def _layout(strips: StripFile) -> Check:
@@ -56,16 +89,12 @@ def _layout(strips: StripFile) -> Check:
     return Check("layout", "ok", "every column has one row for each strip")
 
 
-def _pixels(sample: Sample) -> Iterator[Check]:
-    blank = int((np.ptp(sample.pixels, axis=(1, 2, 3)) == 0).sum())
-    detail = f"of {len(sample.rows):,} strips, {sample.unreadable} unreadable and {blank} blank"
-    yield Check.that("pixels", not sample.unreadable and blank <= len(sample.rows) // 20, detail)
-
-
 def _radians(strips: StripFile) -> Check:
     labels = strips.labels()
     bad = int(((np.abs(labels) > np.pi).any(1) | np.isnan(labels[:, 2:]).any(1)).sum())
-    return Check.that("units", not bad, f"{bad:,} rows have no head pose or an angle beyond pi")
+    return Check.that(
+        "units", not bad, f"{bad:,} rows have no head pose or an angle beyond pi, as degrees would"
+    )
 
 
 def _geometry(strips: StripFile, sample: Sample) -> Iterator[Check]:
@@ -102,37 +131,3 @@ def _columbia_names(strips: StripFile) -> Iterator[Check]:
     yield Check.that("Columbia gaze", gaze < 3, f"on average {gaze:.1f} degrees from (V, -H)")
     head = np.degrees(np.abs(named[:, 2] - labels[:, 3])).mean()
     yield Check.that("Columbia head", head < 12, f"yaw is on average {head:.1f} degrees from -P")
-
-
-def _irises(strips: StripFile, sample: Sample) -> Iterator[Check]:
-    """The one check that rests on the pictures: the dark of the eyes should move with the label."""
-    known = np.isfinite(sample.labels).all(1)
-    if strips.crop != STRIP or not known.any():
-        return
-    people = np.array([subject for subject, _ in sample.rows])[known]
-    values = np.c_[[_dark_centre(strip) for strip in sample.pixels[known]], sample.labels[known]]
-    for person in np.unique(people):
-        values[people == person] -= values[people == person].mean(0)
-    offsets, labels = values[:, :2], values[:, 2:]
-    freedom = len(values) - len(np.unique(people)) - labels.shape[1]
-    for axis, (name, way) in enumerate([("pitch", "up"), ("yaw", "toward image left")]):
-        score = _score(labels, -offsets[:, axis], axis, freedom) if freedom >= _FEWEST_ROWS else 0
-        detail = f"irises move {way} as it grows, by {score:+.1f} standard errors"
-        if abs(score) > _SURE:
-            yield Check.that(f"gaze {name} sign", score > 0, detail)
-        else:
-            yield Check(f"gaze {name} sign", "undecided", "too few strips, or too little movement")
-
-
-def _dark_centre(strip: np.ndarray) -> np.ndarray:
-    """The (row, column) of the darkest iris-sized patch, as the mean of both eyes."""
-    grey = cv2.GaussianBlur(cv2.cvtColor(strip, cv2.COLOR_RGB2GRAY).astype(np.float32), (0, 0), 5)
-    return np.mean([cv2.minMaxLoc(grey[window])[2][::-1] for window in _EYE_WINDOWS], 0)
-
-
-def _score(inputs: np.ndarray, outcome: np.ndarray, which: int, freedom: int) -> float:
-    """One coefficient of a linear regression, over its standard error."""
-    inverse = np.linalg.pinv(inputs.T @ inputs)
-    slopes = inverse @ inputs.T @ outcome
-    variance = np.sum((outcome - inputs @ slopes) ** 2) / freedom * inverse[which, which]
-    return float(slopes[which] / np.sqrt(variance + 1e-12))

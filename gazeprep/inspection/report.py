@@ -9,7 +9,8 @@ from ..files import AnyPath, refuse_existing
 from ..pipeline.summary import count_flags, tally
 from ..strip_file import StripFile
 from ..strip_format import skipped_path
-from .checks import Check, run_checks
+from .check import Check
+from .checks import run_checks
 from .sample import Sample
 
 LABELS = ("gaze pitch", "gaze yaw", "head pitch", "head yaw")

@@ -1,12 +1,15 @@
 """Some rows of a strip file. Reading all of GazeCapture's pixels would take an hour."""
 
 from collections.abc import Iterable
+from functools import cached_property
 
 import numpy as np
 
+from ..eye_state import Eyes, locate_eyes
+from ..normalization import eye_corners
 from ..strip_file import StripFile
 
-_SUBJECTS, _BYTES = 50, 100 * 2**20
+_SUBJECTS, _BYTES = 40, 40 * 2**20
 
 
 class Sample:
@@ -26,6 +29,31 @@ class Sample:
             labels.append(angles)
         self.pixels = np.array(pixels, np.uint8).reshape(-1, *strips.shape)
         self.labels = np.reshape(labels, (-1, 4))
+
+    @cached_property
+    def flags(self) -> list[int]:
+        if not self._strips.has_column("flags"):
+            return [0] * len(self.rows)
+        return list(map(int, self.column("flags")))
+
+    @cached_property
+    def _located(self) -> list[tuple[np.ndarray, Eyes]]:
+        crop = self._strips.crop
+        corners = eye_corners(np.zeros(2), crop)
+        if corners.min() < 0 or (corners >= (crop.width, crop.height)).any():
+            return []  # This crop is not meant to hold both eyes.
+        return [
+            locate_eyes(*row, crop) for row in zip(self.pixels, self.labels[:, 2:], strict=True)
+        ]
+
+    @property
+    def corners(self) -> list[np.ndarray]:
+        return [corners for corners, _ in self._located]
+
+    @cached_property
+    def eyes(self) -> list[Eyes]:
+        """Those of each row, or none for a crop that does not show both."""
+        return [eyes for _, eyes in self._located]
 
     @classmethod
     def spread_over(cls, strips: StripFile) -> "Sample":

@@ -1,4 +1,4 @@
-"""Landmarkers: from a frame to the 68 iBUG points of its largest face."""
+"""Landmarkers: from a frame to the 68 iBUG points of its faces."""
 
 import threading
 from collections.abc import Sequence
@@ -9,16 +9,23 @@ from typing import Protocol
 import numpy as np
 
 from ..errors import GazeError
+from .detected import DetectedFace
 
 
 class Landmarker(Protocol):
     def locate(
         self, images: Sequence[np.ndarray], follows: Sequence[bool]
-    ) -> list[np.ndarray | None]:
-        """(68, 2) pixels for each RGB image, or None where it has no face.
+    ) -> list[DetectedFace | None]:
+        """Take a quick look at RGB images. None is for one that does not plainly have one face.
 
         `follows` marks the images that come right after the one before them in a recording.
         """
+
+    def follow(self, image: np.ndarray, last: DetectedFace) -> DetectedFace | None:
+        """Return a face of the frame before, if it can be found again without a search."""
+
+    def find_all(self, image: np.ndarray) -> list[DetectedFace]:
+        """Search for every face, however small or turned."""
 
 
 def load(name: str, models: Path | None = None) -> Landmarker:

@@ -13,6 +13,8 @@ import torch
 
 from .. import weights
 from ..errors import GazeError
+from ..gpus import gpu_count, require_working
+from .detected import EYE_LANDMARKS, Box, DetectedFace
 
 DETECTION_SIDE, FACES_AT_ONCE = 640, 8
 WEIGHT_URLS = [facts["url"] for facts in weights.MODELS["fan"]["files"].values()]
@@ -20,10 +22,11 @@ WEIGHT_URLS = [facts["url"] for facts in weights.MODELS["fan"]["files"].values()
 
 def worker_device() -> str:
     """Workers are named in order, as LokyProcess-1 and so on, and take the GPUs in turn."""
-    if not torch.cuda.is_available():
+    if not (count := gpu_count()):
         return "cpu"
     number = multiprocessing.current_process().name.rpartition("-")[2]
-    return f"cuda:{int(number) % torch.cuda.device_count() if number.isdigit() else 0}"
+    require_working(index := int(number) % count if number.isdigit() else 0)
+    return f"cuda:{index}"
 
 
 class FanLandmarker:
@@ -51,34 +54,53 @@ class FanLandmarker:
 
     def locate(
         self, images: Sequence[np.ndarray], follows: Sequence[bool]
-    ) -> list[np.ndarray | None]:
+    ) -> list[DetectedFace | None]:
         alike = (list(run) for _, run in groupby(images, key=np.shape))
-        return [points for run in alike for points in self._locate_alike(run)]
+        found = (faces for run in alike for faces in self._faces(run))
+        return [faces[0] if len(faces) == 1 else None for faces in found]
 
-    def _locate_alike(self, images: list[np.ndarray]) -> list[np.ndarray | None]:
-        boxes = self._largest_faces(images)
-        if not boxes:
-            return [None] * len(images)
+    def follow(self, image: np.ndarray, last: DetectedFace) -> None:
+        """FAN needs its detector's own boxes, so it never tracks."""
+
+    def find_all(self, image: np.ndarray) -> list[DetectedFace]:
+        (upright,) = self._faces([image])
+        if any(face.is_convincing for face in upright):
+            return upright
+        for turns in (2, 1, 3):
+            turned = np.ascontiguousarray(np.rot90(image, turns))
+            (faces,) = self._faces([turned])
+            if any(face.is_convincing for face in faces):
+                before, after = ((np.array(i.shape[1::-1]) - 1) / 2 for i in (turned, image))
+                back = np.linalg.matrix_power([[0, 1], [-1, 0]], turns)
+                return [_face(image, (face.landmarks - before) @ back + after) for face in faces]
+        return upright
+
+    def _faces(self, images: list[np.ndarray]) -> list[list[DetectedFace]]:
+        """For images of one size."""
+        faces: list[list[DetectedFace]] = [[] for _ in images]
+        if not (boxes := self._boxes(images)):
+            return faces
         # The library batches the faces of one picture, so the frames are joined by black.
-        height = len(images[0])
-        tops = {index: (2 * index + 1) * height for index in boxes}
-        sheet = np.pad(np.stack(images), [(0, 0), (height, 0), (0, 0), (0, 0)])
+        tops = (2 * np.arange(len(images)) + 1) * len(images[0])
+        sheet = np.pad(np.stack(images), [(0, 0), (tops[0], 0), (0, 0), (0, 0)])
         found = self._networks.get_landmarks_from_image(
             np.concatenate([*sheet, np.zeros_like(images[0])]),
-            [box + np.tile([0, tops[index]], 2) for index, box in boxes.items()],
+            [box + np.tile([0, tops[index]], 2) for index, box in boxes],
         )
-        located = {i: points - [0, tops[i]] for i, points in zip(boxes, found, strict=True)}
-        return [located.get(index) for index in range(len(images))]
+        for (index, _), points in zip(boxes, found, strict=True):
+            faces[index].append(_face(images[index], points - np.array([0.0, tops[index]])))
+        return faces
 
-    def _largest_faces(self, images: list[np.ndarray]) -> dict[int, np.ndarray]:
+    def _boxes(self, images: list[np.ndarray]) -> list[tuple[int, np.ndarray]]:
         scale = min(1, DETECTION_SIDE / max(images[0].shape))
         shrunk = [
             cv2.resize(image, None, fx=scale, fy=scale, interpolation=cv2.INTER_AREA)
             for image in images
         ]
         batch = torch.from_numpy(np.stack(shrunk)).permute(0, 3, 1, 2)
-        return {
-            index: max(faces, key=lambda box: (box[2] - box[0]) * (box[3] - box[1]))[:4] / scale
-            for index, faces in enumerate(self._networks.face_detector.detect_from_batch(batch))
-            if len(faces)
-        }
+        detected = enumerate(self._networks.face_detector.detect_from_batch(batch))
+        return [(index, box[:4] / scale) for index, boxes in detected for box in boxes]
+
+
+def _face(image: np.ndarray, landmarks: np.ndarray) -> DetectedFace:
+    return DetectedFace(image, landmarks, Box.around(landmarks, tuple(EYE_LANDMARKS[[0, 3]])))

@@ -12,11 +12,14 @@ _silencing = threading.Lock()
 
 
 class Network:
-    """Takes a square uint8 RGB image, scaled to `low`..1."""
+    """Takes a uint8 RGB image, scaled to `low`..1. `shape` replaces its own (rows, columns)."""
 
-    def __init__(self, path: Path, low: float) -> None:
+    def __init__(self, path: Path, low: float, shape: tuple[int, int] | None = None) -> None:
         self._low = low
         self._interpreter = Interpreter(model_content=path.read_bytes(), num_threads=1)
+        (details,) = self._interpreter.get_input_details()
+        if shape:
+            self._interpreter.resize_tensor_input(details["index"], [1, *shape, 3])
         # LiteRT announces its delegate from C++, in the middle of the progress bar.
         with _silencing, Path(os.devnull).open("wb") as nowhere:
             stderr = os.dup(2)
@@ -26,7 +29,6 @@ class Network:
             finally:
                 os.dup2(stderr, 2)
                 os.close(stderr)
-        (details,) = self._interpreter.get_input_details()
         self.side = int(details["shape"][1])
         self._input = self._interpreter.tensor(details["index"])
         self._outputs = [output["index"] for output in self._interpreter.get_output_details()]

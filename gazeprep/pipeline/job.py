@@ -8,7 +8,7 @@ from functools import partial
 from itertools import groupby
 from pathlib import Path
 
-from .. import landmarks
+from .. import weights
 from ..camera import VirtualCamera
 from ..cluster import cluster_workers
 from ..entries import Entry, natural_order
@@ -16,7 +16,7 @@ from ..errors import GazeError
 from ..face_shape import FaceModel
 from ..files import AnyPath, refuse_existing, refuse_input, require_space
 from ..frames import Recording
-from ..landmarks.mesh_weights import model_folder
+from ..gpus import gpu_count
 from ..progress import progress_bar
 from ..readers import OUTPUT_NAMES, POSES_ONLY, Reader, reader_for
 from ..strip_format import VERSION_ATTRIBUTE, open_hdf5, root_attributes
@@ -107,7 +107,8 @@ def preprocess(
         if _is_finished(output, whole_job, overwrite):
             return Summary.of(output, was_finished=True)
         refuse_existing(output, overwrite)
-        _fetch_weights(options)
+        if options.landmarker != "dataset":  # Once, before the workers all try at the same time.
+            weights.find(options.landmarker, options.models)
         building = PartialFile(output, job, subjects, overwrite)
         remaining = [r for r in recordings if r.subject not in building.progress.subjects]
         require_space(output, sum(r.count for r in remaining) * part_dtype(options.crop).itemsize)
@@ -172,22 +173,12 @@ def _is_finished(output: Path, job: dict[str, str], overwrite: bool) -> bool:
     return stored == job
 
 
-def _fetch_weights(options: Options) -> None:
-    """Once, before the workers all try at the same time."""
-    if options.landmarker == "mesh":
-        model_folder(options.models)
-    elif options.landmarker == "fan":
-        landmarks.load("fan", options.models)
-
-
 def _worker_count(asked: int | None, recordings: Sequence[Recording], options: Options) -> int:
     if asked is not None:
         return asked
     worthwhile = 1 + sum(recording.count for recording in recordings) // (4 * DETECT_EVERY)
     if options.landmarker == "fan":
-        import torch
-
-        return min(core_count(), worthwhile, torch.cuda.device_count() or MAX_FAN_WORKERS)
+        return min(core_count(), worthwhile, gpu_count() or MAX_FAN_WORKERS)
     return min(core_count(), worthwhile)
 
 

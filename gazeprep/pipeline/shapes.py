@@ -3,17 +3,17 @@
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
-from itertools import chain, groupby, islice
+from itertools import groupby
 
 import numpy as np
 
 from ..face_shape import FaceModel
-from ..frames import Frame, Recording
+from ..frames import Recording
 from ..head_pose import POSE_LANDMARKS
 from ..progress import progress_bar
 from ..workers import Workers
 from .strips import Options, Strip, make_strips
-from .tasks import frames_of
+from .tasks import spread_frames, subject_of
 
 VIEWS = 32
 
@@ -36,12 +36,15 @@ def fit_subjects(
 
 
 def _fit(recordings: Sequence[Recording], model: FaceModel, options: Options) -> np.ndarray:
-    step = max(1, sum(recording.count for recording in recordings) // VIEWS)
-    spread = islice(chain.from_iterable(map(frames_of, recordings)), 0, step * VIEWS, step)
-    frames = (replace(frame, follows=False) for frame in spread if isinstance(frame, Frame))
-    views = [
-        (strip.landmarks[POSE_LANDMARKS], strip.camera)
-        for strip in make_strips(enumerate(frames), replace(options, keep_all=False))
-        if isinstance(strip, Strip) and strip.landmarks is not None
-    ]
+    total, options, views = sum(r.count for r in recordings), replace(options, keep_all=False), []
+    ends = np.cumsum([0, *(recording.count for recording in recordings)]) * VIEWS // max(1, total)
+    for recording, count in zip(recordings, np.diff(ends).tolist(), strict=True):
+        if count:
+            frames = (replace(frame, follows=False) for frame in spread_frames(recording, count))
+            strips = make_strips(enumerate(frames), options, subject=subject_of(recording, options))
+            views += [
+                (strip.landmarks[POSE_LANDMARKS], strip.camera)
+                for strip in strips
+                if isinstance(strip, Strip) and strip.landmarks is not None
+            ]
     return model.fit(views)

@@ -3,7 +3,8 @@
 import math
 import os
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import astuple, dataclass, replace
+from functools import cached_property
 from itertools import groupby
 from pathlib import Path
 from typing import TypeVar
@@ -11,22 +12,28 @@ from typing import TypeVar
 import numpy as np
 
 from .. import landmarks as landmarkers
-from ..blinks import is_blinking
 from ..camera import STRIP, Camera, VirtualCamera
 from ..errors import GazeError, UnusableFrame
+from ..eye_state import Eyes, EyeState, read_eyes
 from ..frames import Frame, GazeAngles, Skipped
 from ..head_pose import BETWEEN_EYES, FACE_POINTS, POSE_LANDMARKS, Pose, fit_pose
+from ..landmarks.detected import EYE_LANDMARKS
 from ..normalization import View, target_from_angles
 from ..pictures import Picture
 from ..strip_format import Flag
 from . import quality
+from .finding import SubjectFinder, reduced
+from .subject import Subject
 
 DETECT_EVERY = 32
 """Tracking restarts at multiples of this frame index, so work can be divided there unseen."""
-LANDMARK_SIDE = 1000
-"""A JPEG is decoded for the landmarker at the smallest size whose long side is at least this."""
 MIN_DISTANCE_MM = 20
+MIN_UPRIGHTNESS = math.cos(math.radians(70))
 BATCH_PIXELS = 16 * 640 * 480
+_ADVICE = {
+    Flag.EYES_NOT_READABLE: "an eye is hidden, turned away or too small",
+    Flag.AMBIGUOUS_PERSON: "it is not clear that this is the person whom most frames show",
+}
 
 
 @dataclass(frozen=True)
@@ -56,6 +63,8 @@ class Strip:
     """mm. NaN if the pose was given."""
     flags: Flag
     orientation: int
+    eye_state: tuple[EyeState, ...]
+    """For the eye on the strip's left, then for the one on its right."""
 
 
 def strip_from_image(
@@ -84,22 +93,24 @@ def make_strips(
     frames: Iterable[tuple[int, Frame | Skipped]],
     options: Options,
     face_points: np.ndarray = FACE_POINTS,
+    subject: Subject | None = None,
 ) -> Iterator[Strip | Skipped]:
-    """One result for each frame, in order. Frames come with their index in the recording."""
-    landmarker = None
-    if options.landmarker != "dataset":
-        landmarker = landmarkers.load(options.landmarker, options.models)
+    """One result for each frame, in order. Frames come with their index in the recording.
+
+    Without a `subject`, the largest face of each frame is taken.
+    """
     for _, block in groupby(frames, lambda item: item[0] // DETECT_EVERY):
-        tracking = False
+        finder = None
+        if options.landmarker != "dataset":
+            finder = SubjectFinder(landmarkers.load(options.landmarker, options.models), subject)
         for batch in _batches(_open(frame) for _, frame in block):
             # Stage by stage over a batch, each stage's code and weights stay in the cache.
-            if landmarker:
+            if finder:
                 batch = [_step(_Opened.decoded, item) for item in batch]
-            usable = [item for item in batch if isinstance(item, _Opened)]
-            _locate(landmarker, usable, tracking)
-            tracking = tracking or bool(usable)
+                _locate(finder, [item for item in batch if isinstance(item, _Opened)])
             posed = [_step(_with_view, item, options, face_points) for item in batch]
-            posed = [_step(_decoded, item) for item in posed]
+            for stage in (_decoded, _with_eyes, _judged):
+                posed = [_step(stage, item, options) for item in posed]
             yield from [_step(_warped, item, options) for item in posed]
 
 
@@ -109,22 +120,26 @@ class _Opened:
     picture: Picture
     camera: Camera
     landmarks: np.ndarray | None
-
-    def for_landmarks(self) -> tuple[np.ndarray, int]:
-        return self.picture.pixels(max(self.picture.width, self.picture.height) / LANDMARK_SIDE)
+    flags: Flag
+    eyes: Eyes | None = None
 
     def decoded(self) -> "_Opened":
-        self.for_landmarks()
+        reduced(self.picture)
         return self
 
 
-@dataclass(frozen=True)
+@dataclass
 class _Posed:
     frame: Frame
     opened: _Opened
     view: View
     fit_error: float
-    flags: Flag
+    eye_state: tuple[EyeState, ...] = ()
+
+    @cached_property
+    def source(self) -> tuple[np.ndarray, int]:
+        """The frame at the smallest size that the crop needs, and its reduction."""
+        return self.opened.picture.pixels(self.view.shrinkage(self.opened.camera))
 
 
 Item = TypeVar("Item", _Opened, _Posed)
@@ -148,7 +163,7 @@ def _open(frame: Frame | Skipped) -> _Opened | Skipped:
     try:
         picture = frame.picture()
         camera = frame.camera(picture) if callable(frame.camera) else frame.camera
-        return _Opened(frame, picture, camera, frame.landmarks)
+        return _Opened(frame, picture, camera, frame.landmarks, frame.flags)
     except UnusableFrame as problem:
         return Skipped(frame.name, problem.reason, problem.detail)
 
@@ -164,17 +179,12 @@ def _batches(items: Iterable[_Opened | Skipped]) -> Iterator[list[_Opened | Skip
     yield batch
 
 
-def _locate(
-    landmarker: landmarkers.Landmarker | None, items: Sequence[_Opened], tracking: bool
-) -> None:
-    if landmarker is None or not items:
-        return
-    images, reductions = zip(*(item.for_landmarks() for item in items), strict=True)
-    follows = [item.frame.follows and (tracking or at > 0) for at, item in enumerate(items)]
-    for item, points, reduction in zip(
-        items, landmarker.locate(images, follows), reductions, strict=True
-    ):
-        item.landmarks = None if points is None else (points + 0.5) * reduction - 0.5
+def _locate(finder: SubjectFinder, items: Sequence[_Opened]) -> None:
+    found = finder([item.picture for item in items], [item.frame.follows for item in items])
+    for item, face in zip(items, found, strict=True):
+        item.landmarks, item.eyes = (face.landmarks, face.eyes) if face else (None, None)
+        if face and not face.is_sure:
+            item.flags |= Flag.AMBIGUOUS_PERSON
 
 
 def _find_pose(item: _Opened, options: Options, face_points: np.ndarray) -> tuple[Pose, float]:
@@ -188,47 +198,65 @@ def _find_pose(item: _Opened, options: Options, face_points: np.ndarray) -> tupl
 
 
 def _with_view(item: _Opened, options: Options, face_points: np.ndarray) -> _Posed:
-    frame, size = item.frame, (item.picture.width, item.picture.height)
     pose, fit_error = _find_pose(item, options, face_points)
     if not math.isfinite(pose.rotation.sum() + pose.translation.sum()):
         raise UnusableFrame("no head pose", "it is not made of numbers")
     if pose.translation[2] < MIN_DISTANCE_MM:
         raise UnusableFrame("no head pose", "it is not in front of the camera, in mm")
-    view = View.of(pose, options.crop)
-    flags = frame.flags | quality.judge(view, item.camera, size, fit_error, frame.head_yaw_hint)
-    if not options.keep_all and (faults := flags & ~Flag.BLINK):
-        raise UnusableFrame(next(iter(faults)).words)
-    return _Posed(frame, item, view, fit_error, flags)
+    return _Posed(item.frame, item, View.of(pose, options.crop), fit_error)
 
 
-def _source(item: _Posed) -> tuple[np.ndarray, int]:
-    return item.opened.picture.pixels(item.view.shrinkage(item.opened.camera))
+def _decoded(item: _Posed, options: Options) -> _Posed:
+    _ = item.source
+    return item
 
 
-def _decoded(item: _Posed) -> _Posed:
-    _source(item)
+def _with_eyes(item: _Posed, options: Options) -> _Posed:
+    """For landmarks or a pose that came with the frame."""
+    opened = item.opened
+    if opened.eyes is None:
+        image, reduction = item.source
+        if opened.landmarks is not None:
+            corners = opened.landmarks[EYE_LANDMARKS]
+        else:
+            corners = quality.frame_corners(item.view, opened.camera)
+            if options.recentred:
+                size = np.array([opened.picture.width, opened.picture.height])
+                corners += opened.camera.matrix[:2, 2] - (size - 1) / 2
+        eyes = read_eyes(image, (corners + 0.5) / reduction - 0.5)
+        opened.eyes = replace(eyes, distance=eyes.distance * reduction)
+    return item
+
+
+def _judged(item: _Posed, options: Options) -> _Posed:
+    opened, frame, view = item.opened, item.frame, item.view
+    assert opened.eyes
+    size = (opened.picture.width, opened.picture.height)
+    flags, item.eye_state = quality.judge(
+        view, opened.camera, size, item.fit_error, opened.eyes, frame.head_yaw_hint
+    )
+    # Angles for a picture that lies on its side could be the picture's or the person's.
+    is_upright = view.pose.rotation[1, 1] > MIN_UPRIGHTNESS
+    if isinstance(frame.target, GazeAngles) and any(astuple(frame.target)) and not is_upright:
+        flags |= Flag.FLIPPED_POSE
+    opened.flags |= flags
+    if not options.keep_all and (faults := opened.flags & ~Flag.BLINK):
+        reason = Flag.AMBIGUOUS_PERSON & faults or next(iter(faults))
+        raise UnusableFrame(reason.words, _ADVICE.get(reason, ""))
     return item
 
 
 def _warped(item: _Posed, options: Options) -> Strip:
-    frame, view, flags, camera, landmarks = (
-        item.frame,
-        item.view,
-        item.flags,
-        item.opened.camera,
-        item.opened.landmarks,
-    )
+    frame, opened, view, camera = item.frame, item.opened, item.view, item.opened.camera
     if isinstance(frame.target, GazeAngles):
         angles = np.array([frame.target.pitch, frame.target.yaw])
         target = target_from_angles(angles, view.pose.apply(BETWEEN_EYES))
     else:
         target = np.full(3, np.nan) if frame.target is None else np.asarray(frame.target, float)
-    image, reduction = _source(item)
+    image, reduction = item.source
     seen_through = camera if reduction == 1 else camera.scaled(1 / reduction)
     pixels = view.warp(image, seen_through, options.recentred)
-    if landmarks is not None and is_blinking(image, (landmarks + 0.5) / reduction - 0.5):
-        flags |= Flag.BLINK
     return Strip(
-        frame.name, pixels, view.labels(target), view, camera, target, landmarks, item.fit_error,
-        flags, frame.orientation,
+        frame.name, pixels, view.labels(target), view, camera, target, opened.landmarks,
+        item.fit_error, opened.flags, frame.orientation, item.eye_state,
     )  # fmt: skip

@@ -1,24 +1,31 @@
 """Dividing recordings into tasks, and what a worker does with one."""
 
 import platform
+import threading
 import uuid
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from itertools import islice
 from pathlib import Path
 
 import numpy as np
 
+from .. import landmarks
 from ..camera import VirtualCamera
 from ..errors import GazeError, UnusableFrame
-from ..frames import Frame, Recording, Skipped
+from ..frames import Frame, Recording, Skipped, middles
 from ..head_pose import FACE_POINTS
+from ..landmarks.detected import DetectedFace
 from ..strip_format import ROW
+from .finding import faces_in
 from .strips import DETECT_EVERY, Options, Strip, make_strips
+from .subject import Subject
 
 MAX_TASK_FRAMES = 2048
 MAX_TASKS_PER_RECORDING = 64
 """Each task reads its recording's annotations from the top, so their number must stay bounded."""
+_worker = threading.local()
 
 
 @dataclass(frozen=True, eq=False)
@@ -28,6 +35,8 @@ class Task:
     stop: int | None
     """None runs to the end, which the recording's count only estimates."""
     face_points: np.ndarray
+    key: str
+    """The same for the tasks of one recording in one run."""
 
     @property
     def size(self) -> int:
@@ -55,16 +64,16 @@ def divide(
     """Tasks shrink toward the end, so that the workers finish together."""
     tasks, left = [], sum(recording.count for recording in recordings)
     for recording in recordings:
-        start, shape = 0, shapes.get(recording.subject, FACE_POINTS)
+        start, shape, key = 0, shapes.get(recording.subject, FACE_POINTS), uuid.uuid4().hex
         while True:
             share = min((left - start) // (3 * workers), MAX_TASK_FRAMES)
             size = max(share, recording.count // MAX_TASKS_PER_RECORDING)
             stop = start + (1 + size // DETECT_EVERY) * DETECT_EVERY
             if stop >= recording.count or not recording.divisible:
                 break
-            tasks.append(Task(recording, start, stop, shape))
+            tasks.append(Task(recording, start, stop, shape, key))
             start = stop
-        tasks.append(Task(recording, start, None, shape))
+        tasks.append(Task(recording, start, None, shape, key))
         left -= recording.count
     return tasks
 
@@ -74,8 +83,9 @@ def run_task(task: Task, options: Options, raw: Path, folder: Path) -> Part:
     part = Part(folder / uuid.uuid4().hex)
     row = np.zeros((), part_dtype(options.crop))
     frames = islice(enumerate(frames_of(task.recording)), task.start, task.stop)
+    subject = _subject(task.key, task.recording, options)
     with part.path.open("wb") as rows:
-        for result in make_strips(frames, options, task.face_points):
+        for result in make_strips(frames, options, task.face_points, subject):
             if isinstance(result, Skipped):
                 part.skipped.append(result)
                 continue
@@ -87,6 +97,33 @@ def run_task(task: Task, options: Options, raw: Path, folder: Path) -> Part:
     if part.names:
         part.attributes = dict(task.recording.describe())
     return part
+
+
+def _subject(key: str, recording: Recording, options: Options) -> Subject:
+    """A worker's next task is often of the same recording."""
+    if getattr(_worker, "key", None) != key:
+        _worker.key, _worker.subject = key, subject_of(recording, options)
+    return _worker.subject
+
+
+def subject_of(recording: Recording, options: Options) -> Subject:
+    def sample(count: int) -> Iterator[list[DetectedFace]]:
+        landmarker = landmarks.load(options.landmarker, options.models)
+        return faces_in(landmarker, spread_frames(recording, count))
+
+    return Subject(recording.count, sample)
+
+
+def spread_frames(recording: Recording, count: int) -> Iterator[Frame]:
+    """About `count` frames, from the middles of equal parts of the recording."""
+    if recording.sample:
+        with suppress(UnusableFrame):
+            yield from recording.sample(count)
+        return
+    wanted = middles(recording.count, count)
+    for index, frame in enumerate(islice(frames_of(recording), max(wanted) + 1)):
+        if index in wanted and isinstance(frame, Frame):
+            yield frame
 
 
 def _require_in_reach(path: Path) -> None:
@@ -118,3 +155,4 @@ def _fill(row: np.ndarray, strip: Strip) -> None:
     row["fit_error"] = strip.fit_error
     row["flags"] = strip.flags
     row["orientation"] = strip.orientation
+    row["eye_state"] = strip.eye_state

@@ -108,7 +108,8 @@ def _recordings(subject: str, files: list[_File]) -> Iterator[Recording]:
     for file in (file for file in files if is_video(file.name)):
         count, unread = video.survey(file.entry)
         frames = partial(_video, file, count, unread)
-        yield Recording(subject, frames, count, False, digest([file.stamp]))
+        sample = partial(_video_sample, file)
+        yield Recording(subject, frames, count, False, digest([file.stamp]), sample=sample)
 
 
 def _photos(photos: list[_File]) -> Iterator[Frame]:
@@ -134,6 +135,11 @@ def _video(file: _File, count: int, unread: list[str]) -> Iterator[Frame | Skipp
         for beyond in (number for number in file.targets if number and number >= done):
             yield Skipped(video.frame_name(file.name, beyond), "missing frame", "a table names it")
     yield from (Skipped(file.name, "further stream", stream) for stream in unread)
+
+
+def _video_sample(file: _File, count: int) -> Iterator[Frame]:
+    for shot in video.spread_shots(file.entry, count):
+        yield Frame(file.name, shot.pixels, partial(shot.display.camera, file.lens))
 
 
 def _with_left_out(

@@ -1,0 +1,1 @@
+"""Training the network of `gazeprep.eye_state`."""
