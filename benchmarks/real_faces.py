@@ -16,6 +16,7 @@ from gazeprep import Camera, EyeState, GazeError, StripFile, find_faces, strip_f
 from gazeprep.entries import Entry
 from gazeprep.eye_state import locate_eyes
 from gazeprep.frames import Frame
+from gazeprep.landmarks.detected import EYE_LANDMARKS
 from gazeprep.pictures import Picture
 from gazeprep.pipeline.strips import Options, Strip, make_strips
 from gazeprep.video import video_frames
@@ -104,17 +105,21 @@ def columbia(path: Path) -> None:
         print(f"Columbia, {name}: {shut:.2%} shut (worst person {worst:.1%}), {unreadable=:.2%}")
 
 
-def rotations(photos: list[np.ndarray]) -> None:
-    differences = []
-    for photo in photos:
-        camera = Camera(len(photo), len(photo), (len(photo) - 1) / 2, (len(photo) - 1) / 2)
-        upright, *turned = (
-            strip_from_image(np.ascontiguousarray(np.rot90(photo, k)), camera) for k in range(4)
+def turned_misses(photo: np.ndarray) -> list[float]:
+    """How far the eyes move in a square photo's strip when it is turned, over their distance."""
+    middle, misses = (len(photo) - 1) / 2, []
+    camera = Camera(len(photo), len(photo), middle, middle)
+    upright = strip_from_image(photo, camera)
+    corners = (upright.landmarks[EYE_LANDMARKS] - middle) @ [1, 1j]
+    places = []
+    for turns in range(4):
+        strip = strip_from_image(np.ascontiguousarray(np.rot90(photo, turns)), camera)
+        points = (corners * (-1j) ** turns)[None, :, None].view(float) + middle
+        places.append(
+            cv2.perspectiveTransform(points, np.linalg.inv(strip.view.homography(camera)))[0]
         )
-        differences += [cv2.absdiff(upright.pixels, strip.pixels).mean() for strip in turned]
-    print(
-        f"Turned photos: {np.mean(differences):.1f} grey levels off, at most {max(differences):.1f}"
-    )
+        misses.append(np.abs(places[-1] - places[0]).max() / (2 / 3 * np.ptp(places[0][:, 0])))
+    return misses[1:]
 
 
 if __name__ == "__main__":
@@ -124,7 +129,8 @@ if __name__ == "__main__":
     arguments, everyone = parser.parse_args(), london()
     for title, degrade in DEGRADATIONS.items():
         print(f"London, {title}:", dict(Counter(photo_verdict(degrade(p)) for p in everyone)))
-    rotations(everyone)
+    misses = np.array(list(map(turned_misses, everyone)))
+    print(f"Turned: eyes move by {misses.mean():.1%} of their distance, at most {misses.max():.1%}")
     for size in (800, 1200, 1560, 2400, 4000):
         for people in (everyone[::2], everyone[49::2]):
             group = group_photo(people, size)

@@ -32,9 +32,21 @@ def test_our_files_pass(prepared, kind):
 @pytest.mark.parametrize(
     ("kind", "factors", "failures"),
     [
-        ("gazecapture", [-1, 1, 1, 1], {"geometry", "orientation 1", "orientation 2"}),
-        ("gazecapture", [1, -1, 1, 1], {"geometry", "orientation 3", "orientation 4"}),
-        ("columbia", [1, -1, 1, -1], {"geometry", "Columbia gaze", "Columbia head"}),
+        (
+            "gazecapture",
+            [-1, 1, 1, 1],
+            {"geometry", "orientation 1", "orientation 2", "gaze pitch sign"},
+        ),
+        (
+            "gazecapture",
+            [1, -1, 1, 1],
+            {"geometry", "orientation 3", "orientation 4", "gaze yaw sign"},
+        ),
+        (
+            "columbia",
+            [1, -1, 1, -1],
+            {"geometry", "Columbia gaze", "Columbia head", "gaze yaw sign"},
+        ),
         ("mpiigaze", [57.3] * 4, {"geometry", "units"}),
     ],
 )

@@ -45,7 +45,13 @@ def test_doubtful_frames_are_left_out_or_flagged(tmp_path):
 
     assert run("a.h5").skipped == {"poor fit": 1, "flipped pose": 1, "eyes outside frame": 1}
     flags = StripFile(run("b.h5", keep_all=True).output).column("flags")
-    assert flags.tolist() == [0, Flag.POOR_FIT, Flag.FLIPPED_POSE, Flag.EYES_OUTSIDE_FRAME]
+    unseen = Flag.EYES_NOT_READABLE
+    assert flags.tolist() == [
+        0,
+        Flag.POOR_FIT,
+        Flag.FLIPPED_POSE | unseen,
+        Flag.EYES_OUTSIDE_FRAME | unseen,
+    ]
 
 
 def test_blinks_are_flagged():
