@@ -40,20 +40,23 @@ def linear_shapes(**layers):
     }
 
 
-def dted():
-    shapes = encoder_shapes(4) | linear_shapes(
-        fc_enc=(118, 640), fc_dec=(512, 118), gaze1=(64, 6), gaze2=(3, 64)
-    )
-    for i in range(4):
+def decoder_shapes(maps, blocks):
+    shapes = {}
+    for i in range(blocks):
         shapes |= {
-            f"decoder.block{i + 1}.compo{j + 1}.conv.weight": (32 + 128 * i + 32 * j, 32, 3, 3)
+            f"decoder.block{i + 1}.compo{j + 1}.conv.weight": (maps + 128 * i + 32 * j, 32, 3, 3)
             for j in range(4)
         }
         if i:
-            shapes[f"decoder.trans{i}.conv.weight"] = (32 + 128 * i, 32 + 128 * i, 3, 3)
-    for number, shape in enumerate([(544, 128), (128, 64), (3, 64)], 1):
+            shapes[f"decoder.trans{i}.conv.weight"] = (maps + 128 * i, maps + 128 * i, 3, 3)
+    for number, shape in enumerate([(maps + 128 * blocks, 128), (128, 64), (3, 64)], 1):
         shapes[f"decoder.last.conv{number}.weight"] = (*shape, 3, 3)
-    return weights(shapes)
+    return shapes
+
+
+def dted():
+    heads = linear_shapes(fc_enc=(118, 640), fc_dec=(512, 118), gaze1=(64, 6), gaze2=(3, 64))
+    return weights(encoder_shapes(4) | heads | decoder_shapes(32, 4))
 
 
 def sted_encoder():

@@ -55,6 +55,18 @@ def test_steds_encoder_gives_their_outputs():
     )
 
 
+@torch.no_grad()
+def test_steds_decoder_gives_their_output():
+    """Theirs was given the same codes as 336 maps of 1x4."""
+    decoder = Sted(StedNetworks()).decoder
+    weights = dense_weights(stand_in.weights(stand_in.decoder_shapes(336, 5)), "trunk")
+    decoder.load_state_dict({key.removeprefix("decoder."): w for key, w in weights.items()})
+    drawn = decoder(stand_in.tensor("codes", 2, 1344) * 30)
+    assert drawn[:, 1, 20, 40::100].flatten() == near(
+        [-0.197, 0.1726, 0.15914, 0.40292, -0.21996, 0.08708]
+    )
+
+
 def test_an_imported_dted_needs_a_task_network_to_redirect(imported, tiny_run, domains, tmp_path):
     pixels = StripFile(domains[1]).pixels("r000")[:1]
     with pytest.raises(GazeError, match="--task-net"):

@@ -1,0 +1,45 @@
+"""Every method's first losses, as `python tests/loss_curves.py FOLDER` writes them there.
+
+It runs under torchrun too. FOLDER needs the source.h5 and target.h5 of the `domains` fixture.
+"""
+
+import json
+import os
+import sys
+from pathlib import Path
+
+import cudaghr
+
+STEPS = 4
+# A batch of 5 gives two processes uneven shares, and the rest switches every loss on at once.
+CHANGES = {
+    "cudaghr": {"consistency_from": 0, "consistency_rise": 0},
+    "faze": {"schedule": {"warm_up": 20}},
+    "sted": {"adversarial_rise": 1},
+    "sted-ps": {"adversarial_rise": 1},
+}
+
+
+def curve(run):
+    rows = map(json.loads, (run / "metrics.jsonl").read_text().splitlines())
+    return [{k: float(f"{v:.6g}") for k, v in row.items() if k != "seconds"} for row in rows]
+
+
+def curves(folder):
+    source, target = folder / "source.h5", folder / "target.h5"
+    options = cudaghr.Options("cpu", pace=cudaghr.Pace(log_every=1, progress=False))
+    common, found = {"preset": "tiny", "steps": STEPS, "options": options}, {}
+    for name in ("task", "judge"):
+        run = cudaghr.train_estimator(source, folder / name, judge=name == "judge", **common)
+        found[name] = curve(run.folder)
+    for method, changes in CHANGES.items():
+        settings = {"method": method, "task_steps": STEPS, "config": changes | {"batch_size": 5}}
+        run = cudaghr.train(source, target, folder / method, **settings, **common)
+        found[method] = curve(run.folder)
+    return found
+
+
+if __name__ == "__main__":
+    result = curves(Path(sys.argv[1]))
+    if os.environ.get("RANK", "0") == "0":
+        Path(sys.argv[1], "curves.json").write_text(json.dumps(result))
