@@ -8,7 +8,7 @@ install: $(INSTALLED)
 
 # face-alignment asks for the OpenCV build that needs libGL. Where that is missing, the headless
 # build takes its place, which needs no root.
-$(INSTALLED): pyproject.toml
+$(INSTALLED): pyproject.toml requirements/*.txt
 	$(PYTHON) -m venv .venv
 	$(BIN)/pip install --quiet --editable '.[dev]'
 	$(BIN)/python -c 'import cv2' 2>/dev/null || { \
@@ -26,7 +26,7 @@ test: install
 test-lowest:
 	uv venv --clear --seed --python 3.11 build/lowest
 	uv pip install --python build/lowest --resolution lowest-direct --editable '.[dask,studio]' \
-		$$(sed -n 's/.*"torch>=\(.*\)".*/torch==\1/p' pyproject.toml)
+		$$(sed -n 's/^torch>=/torch==/p' requirements/models.txt)
 	uv pip install --python build/lowest playwright pytest
 	build/lowest/bin/python -m pytest
 

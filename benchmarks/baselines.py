@@ -7,11 +7,10 @@ import numpy as np
 import torch
 import torch.nn.functional as F
 
-from cudaghr.personal.heads import Heads
-from cudaghr.personal.meta import Starts
-from cudaghr.personal.people import People
-from cudaghr.personal.settings import FewShot
-from cudaghr.personal.study import calibrated_errors
+from cudaghr.experiments.few_shot.people import People
+from cudaghr.experiments.few_shot.settings import FewShotConfig
+from cudaghr.experiments.few_shot.study import calibrated_errors
+from cudaghr.models.faze_maml import BatchedMlp, MamlInit
 
 from .measuring import row
 from .networks import command, rendered_files, step_seconds
@@ -45,15 +44,15 @@ def baselines(scratch: Path) -> None:
 
 def few_shot() -> None:
     """15 people, 10 repeats and k = 9. The loop is timed on 5 of its 150 equal runs."""
-    settings, count = FewShot(shots=(9,)), 15 * 1500
+    settings, count = FewShotConfig(shots=(9,)), 15 * 1500
     people = People(
         [f"p{n}" for n in range(15)],
         np.full(15, 1500),
         torch.randn(count, 6),
         F.normalize(torch.randn(count, 3)),
     )
-    heads, start = Heads.fresh(1, 6, seed=0), time.perf_counter()
-    calibrated_errors(heads, Starts(heads, (9,), None), people, settings)
+    heads, start = BatchedMlp.fresh(1, 6, seed=0), time.perf_counter()
+    calibrated_errors(heads, MamlInit(heads, (9,), None), people, settings)
     ours, start = time.perf_counter() - start, time.perf_counter()
     codes, directions = people.at(np.arange(9))
     for activation in [torch.nn.SELU(), torch.nn.ReLU()] * 5:

@@ -15,12 +15,12 @@ from pathlib import Path
 import cv2
 import numpy as np
 
-from gazeprep.angles import error_degrees
-from gazeprep.camera import Camera
-from gazeprep.head_pose import FACE_POINTS, POSE_LANDMARKS, fit_pose
-from gazeprep.landmarks.detected import Box
-from gazeprep.landmarks.mesh import OUTER_EYE_VERTICES, MeshLandmarker
-from gazeprep.normalization import View
+from gazeprep.faces.detected import Box
+from gazeprep.faces.landmarkers.mesh import OUTER_EYE_VERTICES, MeshLandmarker
+from gazeprep.geometry.angles import error_degrees
+from gazeprep.geometry.camera import Camera
+from gazeprep.geometry.head_pose import FACE_POINTS, POSE_LANDMARKS, fit_pose
+from gazeprep.geometry.normalization import View
 from gazeprep.synth.person import Person
 from gazeprep.synth.render import render
 from gazeprep.synth.scene import DAYLIGHT, DIM_ROOM, Scene

@@ -10,9 +10,9 @@ from dataclasses import replace
 import numpy as np
 
 from gazeprep import Camera, Flag, Frame, Recording, Skipped
-from gazeprep.head_pose import EYE_CORNERS, FACE_POINTS
-from gazeprep.normalization import aim, posed
-from gazeprep.pipeline.quality import frame_corners
+from gazeprep.faces.quality import frame_corners
+from gazeprep.geometry.head_pose import EYE_CORNERS, FACE_POINTS
+from gazeprep.geometry.normalization import aim, posed
 from gazeprep.pipeline.strips import Options, make_strips
 from gazeprep.pipeline.tasks import subject_of
 from gazeprep.synth.person import Person

@@ -13,8 +13,8 @@ import torch
 import torchvision
 
 import cudaghr
-from cudaghr.geometry import label_errors
-from cudaghr.hardware import pick_device
+from cudaghr.nn.geometry import label_errors
+from cudaghr.runtime.hardware import pick_device
 from cudaghr.training.run_folder import RunFolder
 from gazeprep import StripFile, split
 from gazeprep.synth.datasets import render_strips

@@ -12,19 +12,19 @@ import cv2
 import numpy as np
 
 import cudaghr
-from cudaghr.photos.aim import Aim
-from cudaghr.photos.change import mask
-from cudaghr.photos.editing import Tally, edited_shots
-from cudaghr.photos.reading import read_shots
+from cudaghr.inference.photos.editing import RedirectStats, edited_frames
+from cudaghr.inference.photos.reading import read_frames
+from cudaghr.inference.photos.target import RedirectTarget
+from cudaghr.inference.photos.warp_field import eye_mask
 from gazeprep import Camera, Entry, GazeError, Strip, strip_from_image
-from gazeprep.angles import error_degrees
-from gazeprep.media import lens_for
-from gazeprep.normalization import View
+from gazeprep.geometry.angles import error_degrees
+from gazeprep.geometry.normalization import View
+from gazeprep.media.items import lens_for
+from gazeprep.media.video import Video, video_frames, write_video
 from gazeprep.synth.datasets import person_and_rng
 from gazeprep.synth.person import Person
 from gazeprep.synth.render import render
 from gazeprep.synth.scene import DAYLIGHT, DIM_ROOM, Scene
-from gazeprep.video import Video, video_frames, write_video
 
 from .measuring import gaze, header, row
 
@@ -56,7 +56,7 @@ def quality(model: cudaghr.Model, judge: cudaghr.Model, people: int) -> None:
             refused += 1
             continue
         strip, true = strip_from_image(photo), render(person, goal)
-        eyes = in_photo(mask(strip.view.head), strip)[..., None]
+        eyes = in_photo(eye_mask(strip.view.head), strip)[..., None]
         drawn = in_photo(model.redirect(strip.pixels[None], wanted)[0], strip)
         pale, dark = (render(replace(person, iris_colour=np.full(3, v)), goal) for v in (1, 0))
         irises = cv2.absdiff(pale, dark)[..., 1]
@@ -102,14 +102,16 @@ def decoded(clip: Path) -> Iterator[np.ndarray]:
 def steadiness(scratch: Path, model: cudaghr.Model) -> None:
     """Before the encoder too, since that smooths noise by itself."""
     clip, output, ratios = scratch / "still.mp4", scratch / "out.mp4", []
-    aim = Aim.of(model.card, [0, 0], None)
+    aim = RedirectTarget.of(model.card, [0, 0], None)
     for person, scene, _ in sittings(5, 2):
         write_video(clip, frames_of(person, scene, 60, moving=False), SIZE)
         view = View.of(scene.pose)
-        eyes = cv2.warpPerspective(mask(view.head), view.homography(CAMERA), SIZE) > 0.5
+        eyes = cv2.warpPerspective(eye_mask(view.head), view.homography(CAMERA), SIZE) > 0.5
         with Video.opened(Entry.at(clip)) as video:
-            batches = read_shots(model, video.batches(), lens_for(None), None, smooth=True)
-            plain = flicker((f for _, f in edited_shots(model, batches, aim, Tally())), eyes)
+            batches = read_frames(model, video.batches(), lens_for(None), None, smooth=True)
+            plain = flicker(
+                (f for _, f in edited_frames(model, batches, aim, RedirectStats())), eyes
+            )
         cudaghr.redirect(model, clip, output, [0, 0], overwrite=True, progress=False)
         ratios.append(
             np.array([plain, flicker(decoded(output), eyes)]) / flicker(decoded(clip), eyes)

@@ -10,14 +10,14 @@ from pathlib import Path
 import torch
 
 import cudaghr
+from cudaghr.data.datasets import LabelledStrips, Strips
 from cudaghr.evaluation.measures import mean_errors
-from cudaghr.hardware import Hardware, pick_device
-from cudaghr.methods.cudaghr import CudaGhr
-from cudaghr.model_file import Bundle
-from cudaghr.networks.perceptual import random_features
-from cudaghr.presets import recipe_for
-from cudaghr.training.runtime import Runtime
-from cudaghr.training.strips import LabelledStrips, Strips
+from cudaghr.models.bundle import Bundle
+from cudaghr.nn.perceptual import random_features
+from cudaghr.runtime.hardware import Hardware, pick_device
+from cudaghr.runtime.runtime import Runtime
+from cudaghr.training.methods.cudaghr import CudaGhrModule
+from cudaghr.training.methods.registry import config_for
 from gazeprep import StripFile, load_split, source_split
 
 BATCHES = 100
@@ -26,9 +26,9 @@ BATCHES = 100
 def gradients(model: Path, source: Path, target: Path, precision: str, step: int) -> dict:
     """Of each network, for the batch of one step, with all five losses."""
     hardware = Hardware(pick_device(None), precision)
-    recipe = recipe_for("tiny", {"consistency_from": 0, "consistency_rise": 0})
+    recipe = config_for("tiny", {"consistency_from": 0, "consistency_rise": 0})
     labelled, unlabelled = StripFile(source), StripFile(target)
-    lesson = CudaGhr(
+    module = CudaGhrModule(
         recipe,
         Bundle.read(model),
         random_features(),
@@ -36,12 +36,12 @@ def gradients(model: Path, source: Path, target: Path, precision: str, step: int
         Strips(unlabelled, load_split(unlabelled).seen),
         Runtime(hardware),
     )
-    batch = {k: torch.from_numpy(a).to(hardware.device) for k, a in lesson.batch(step).items()}
+    batch = {k: torch.from_numpy(a).to(hardware.device) for k, a in module.batch(step).items()}
     with hardware.working(repeats=False):
-        lesson.step(batch, lesson.mode(step, logged=True), lambda name, loss: loss.backward())
+        module.step(batch, module.mode(step, logged=True), lambda name, loss: loss.backward())
     return {
         name: torch.cat([parameter.grad.flatten() for parameter in network.parameters()])
-        for learner in lesson.learners.values()
+        for learner in module.param_groups.values()
         for name, network in learner.network.named_children()
     }
 

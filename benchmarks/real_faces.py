@@ -13,13 +13,13 @@ import numpy as np
 from PIL import Image
 
 from gazeprep import Camera, EyeState, GazeError, StripFile, find_faces, strip_from_image
-from gazeprep.entries import Entry
-from gazeprep.eye_state import locate_eyes
-from gazeprep.frames import Frame
-from gazeprep.landmarks.detected import EYE_LANDMARKS
-from gazeprep.pictures import Picture
+from gazeprep.faces.detected import EYE_LANDMARKS
+from gazeprep.faces.eye_state import locate_eyes
+from gazeprep.media.entries import Entry
+from gazeprep.media.pictures import Picture
+from gazeprep.media.video import video_frames
 from gazeprep.pipeline.strips import Options, Strip, make_strips
-from gazeprep.video import video_frames
+from gazeprep.readers.frames import Frame
 
 from .measuring import SHARED
 

@@ -8,10 +8,10 @@ import torch.nn.functional as F
 from gaze_cli.main import main
 
 from cudaghr import estimator_runs
-from cudaghr.config import VGG16
-from cudaghr.methods import cudaghr
-from cudaghr.networks import densenet, layers
-from cudaghr.networks.perceptual import Perceptual, vgg_stages
+from cudaghr.models.estimator import VGG16
+from cudaghr.nn import densenet, layers
+from cudaghr.nn.perceptual import Perceptual, vgg_stages
+from cudaghr.training.methods import cudaghr
 
 
 def activated(features):

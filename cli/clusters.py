@@ -7,31 +7,21 @@ import typer
 
 from gazeprep.errors import GazeError
 
-from .options import (
-    Compile,
-    Config,
-    CudaGraphs,
-    Device,
-    Json,
-    Precision,
-    Preset,
-    Readers,
-    output,
-    report,
-)
+from . import options as opt
+from .options import output, report
 
 
 def doctor(
     out: Annotated[Path, output("Where the run will be written.")] = Path("runs"),
     method: Annotated[str, typer.Option(help="cudaghr, faze, sted or sted-ps.")] = "cudaghr",
-    preset: Preset = "paper",
-    config: Config = None,
-    workers: Readers = None,
-    device: Device = None,
-    precision: Precision = None,
-    compiles: Compile = None,
-    cuda_graphs: CudaGraphs = False,
-    as_json: Json = False,
+    preset: opt.Preset = "paper",
+    config: opt.Config = None,
+    workers: opt.Readers = None,
+    device: opt.Device = None,
+    precision: opt.Precision = None,
+    compiles: opt.Compile = None,
+    cuda_graphs: opt.CudaGraphs = False,
+    as_json: opt.Json = False,
 ) -> None:
     """Check that this machine can train, and say how long a run would take. It needs no data."""
     import cudaghr
@@ -49,7 +39,7 @@ def fetch(
         list[str] | None,
         typer.Argument(help="mesh, fan, alexnet, resnet50 or vgg16.", show_default="all"),
     ] = None,
-    as_json: Json = False,
+    as_json: opt.Json = False,
 ) -> None:
     """Download the pretrained weights, for jobs that will run without a network."""
     from gazeprep import weights

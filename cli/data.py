@@ -48,10 +48,10 @@ def preprocess(
     as_json: Json = False,
 ) -> None:
     """Turn a raw dataset into normalized eye strips. The same line again carries on."""
-    from gazeprep.listing import NOT_MEDIA
+    from gazeprep.media.listing import NOT_MEDIA
     from gazeprep.pipeline.job import preprocess
-    from gazeprep.strip_format import skipped_path
-    from gazeprep.workers import prepare_process
+    from gazeprep.runtime.workers import prepare_process
+    from gazeprep.store.strip_format import skipped_path
 
     prepare_process()
     summary = preprocess(
@@ -138,7 +138,7 @@ def split(
 ) -> None:
     """Choose which subjects of a target file training may see."""
     from gazeprep.inspection.checks import open_checked
-    from gazeprep.splits import split, split_path
+    from gazeprep.store.splits import split, split_path
 
     open_checked(file, labels=False)
     result = split(
@@ -175,8 +175,8 @@ def synth(
     as_json: Json = False,
 ) -> None:
     """Render faces with exact labels, in the datasets' own raw layouts."""
+    from gazeprep.runtime.workers import prepare_process
     from gazeprep.synth.datasets import synthesize
-    from gazeprep.workers import prepare_process
 
     prepare_process()
     roots = {

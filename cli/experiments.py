@@ -6,30 +6,10 @@ from typing import Annotated
 
 import typer
 
-from .options import (
-    SOURCE,
-    TARGET,
-    Compile,
-    Config,
-    Device,
-    Init,
-    Json,
-    Judge,
-    Models,
-    OneModel,
-    Overwrite,
-    Precision,
-    Preset,
-    Readers,
-    Source,
-    Steps,
-    Subjects,
-    TaskNet,
-    TaskSteps,
-    names,
-    output,
-    report,
-)
+from gazeprep.errors import GazeError
+
+from . import options as opt
+from .options import names, output, report
 
 Target = Annotated[Path, typer.Option(help="The strip file whose people are redirected.")]
 Lpips = Annotated[str, typer.Option(help="Its backbone: alex, as in the paper, vgg, or none.")]
@@ -45,10 +25,22 @@ MixedPoses = Annotated[
 
 
 def evaluate(
-    models: Models,
-    source: Source = SOURCE,
-    target: Target = TARGET,
-    judge: Judge = None,
+    models: Annotated[
+        list[str] | None,
+        typer.Argument(
+            help="Run folders, weights files, Hub repositories, ONNX files or drawn requests."
+        ),
+    ] = None,
+    source: opt.Source = opt.SOURCE,
+    target: Target = opt.TARGET,
+    judge: Annotated[
+        list[str] | None,
+        typer.Option(help="An independent judge. Repeatable.", show_default="one beside the run"),
+    ] = None,
+    write_requests: Annotated[
+        Path | None,
+        typer.Option(help="Write the test to this .h5 file, for another program to draw."),
+    ] = None,
     lpips: Lpips = "alex",
     subsets: Subsets = None,
     seed: Draws = 0,
@@ -59,16 +51,28 @@ def evaluate(
         bool, typer.Option("--true-labels", help="Tell models each input's true angles.")
     ] = False,
     batch_size: Annotated[int, typer.Option(help="Strips at a time.")] = 64,
-    workers: Readers = None,
-    device: Device = None,
-    precision: Precision = None,
-    overwrite: Overwrite = False,
-    as_json: Json = False,
+    workers: opt.Readers = None,
+    device: opt.Device = None,
+    precision: opt.Precision = None,
+    overwrite: opt.Overwrite = False,
+    as_json: opt.Json = False,
 ) -> None:
     """The paper's Table 1, beside an independent judge and doing nothing."""
     import cudaghr
     from cudaghr.evaluation.tables import as_text
 
+    if bool(models) == bool(write_requests):
+        raise GazeError("Give either some models or --write-requests.")
+    if write_requests:
+        count = cudaghr.write_requests(
+            write_requests, source, target, seed=seed, overwrite=overwrite
+        )
+        report(
+            {"output": write_requests, "strips": count},
+            [f"{write_requests}: {count:,} strips."],
+            as_json,
+        )
+        return
     protocol = cudaghr.Protocol(
         judge=judge,
         lpips=lpips,
@@ -84,21 +88,21 @@ def evaluate(
         latex=latex,
         overwrite=overwrite,
     )
-    evaluation = cudaghr.evaluate(models, source, target, protocol)
+    evaluation = cudaghr.evaluate(models or [], source, target, protocol)
     report(evaluation.as_json(), as_text(evaluation), as_json)
 
 
 def sweep(
-    model: OneModel,
-    file: Annotated[Path, typer.Argument(help="A strip file, or a photo.")] = TARGET,
+    model: opt.OneModel,
+    file: Annotated[Path, typer.Argument(help="A strip file, or a photo.")] = opt.TARGET,
     out: Annotated[Path, output("The picture. The animation goes beside it.")] = Path("sweep.png"),
     subject: Annotated[
         str | None, typer.Option(help="Whose strip.", show_default="the last")
     ] = None,
     row: Annotated[int, typer.Option(help="Which of their strips, from 0.")] = 0,
-    device: Device = None,
-    overwrite: Overwrite = False,
-    as_json: Json = False,
+    device: opt.Device = None,
+    overwrite: opt.Overwrite = False,
+    as_json: opt.Json = False,
 ) -> None:
     """Figure 4: gaze and head from -30 to 30 degrees, as a picture and an animation."""
     import cudaghr
@@ -109,26 +113,26 @@ def sweep(
 
 
 def ablate(
-    source: Source = SOURCE,
-    target: Target = TARGET,
+    source: opt.Source = opt.SOURCE,
+    target: Target = opt.TARGET,
     out: Annotated[Path, output("The folder that gets the six runs.")] = Path("runs"),
-    preset: Preset = "paper",
-    config: Config = None,
-    task_net: TaskNet = None,
-    init: Init = None,
-    steps: Steps = None,
-    task_steps: TaskSteps = None,
-    judge: Judge = None,
+    preset: opt.Preset = "paper",
+    config: opt.Config = None,
+    task_net: opt.TaskNet = None,
+    init: opt.Init = None,
+    steps: opt.Steps = None,
+    task_steps: opt.TaskSteps = None,
+    judge: opt.Judge = None,
     lpips: Lpips = "alex",
     subsets: Subsets = None,
     html: Html = None,
     latex: Latex = None,
     mixed_poses: MixedPoses = False,
-    device: Device = None,
-    precision: Precision = None,
-    compiles: Compile = None,
+    device: opt.Device = None,
+    precision: opt.Precision = None,
+    compiles: opt.Compile = None,
     overwrite: Annotated[bool, typer.Option("--overwrite", help="Replace the reports.")] = False,
-    as_json: Json = False,
+    as_json: opt.Json = False,
 ) -> None:
     """Table 2: the whole model and five that each lack a loss. The same line again resumes."""
     import cudaghr
@@ -161,20 +165,20 @@ def ablate(
 
 
 def generate(
-    model: OneModel,
+    model: opt.OneModel,
     out: Annotated[Path, output("The strip file.")] = Path("data/generated.h5"),
-    source: Source = SOURCE,
-    target: Target = TARGET,
+    source: opt.Source = opt.SOURCE,
+    target: Target = opt.TARGET,
     per_subject: Annotated[
         int | None, typer.Option(help="Strips of each subject.", show_default="as many as it has")
     ] = None,
-    subjects: Subjects = None,
+    subjects: opt.Subjects = None,
     seed: Draws = 0,
     mixed_poses: MixedPoses = False,
-    device: Device = None,
-    precision: Precision = None,
-    overwrite: Overwrite = False,
-    as_json: Json = False,
+    device: opt.Device = None,
+    precision: opt.Precision = None,
+    overwrite: opt.Overwrite = False,
+    as_json: opt.Json = False,
 ) -> None:
     """New labelled strips: the target's people, at angles like the source's."""
     import cudaghr
@@ -190,17 +194,17 @@ def generate(
         mixed_poses=mixed_poses,
         overwrite=overwrite,
     )
-    line = f"{out}: {len(file):,} equalized strips of {len(file.subjects):,} subject(s)."
+    line = f"{out}: {len(file):,} strips of {len(file.subjects):,} subject(s)."
     report({"output": out, "subjects": file.counts}, [line], as_json)
 
 
 def downstream(
-    models: Models,
-    source: Source = SOURCE,
-    target: Target = TARGET,
+    models: opt.Models,
+    source: opt.Source = opt.SOURCE,
+    target: Target = opt.TARGET,
     out: Annotated[Path, output("The folder for its runs.")] = Path("runs/downstream"),
-    preset: Preset = "paper",
-    config: Config = None,
+    preset: opt.Preset = "paper",
+    config: opt.Config = None,
     folds: Annotated[
         int | None, typer.Option(help="K folds.", show_default="one per subject")
     ] = None,
@@ -209,10 +213,10 @@ def downstream(
         typer.Option("--pretrain-on-everyone", help="Test subjects too, as in the paper."),
     ] = False,
     mixed_poses: MixedPoses = False,
-    device: Device = None,
-    precision: Precision = None,
-    compiles: Compile = None,
-    as_json: Json = False,
+    device: opt.Device = None,
+    precision: opt.Precision = None,
+    compiles: opt.Compile = None,
+    as_json: opt.Json = False,
 ) -> None:
     """Table 3: estimators from random, ImageNet and generated starts. The same line resumes."""
     import cudaghr

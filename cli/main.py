@@ -10,7 +10,9 @@ from typer.core import TyperCommand, TyperOption
 
 from gazeprep.errors import GazeError
 
-from . import clusters, data, experiments, people, photos, training
+from . import clusters, data, experiments, few_shot, photos, training
+
+_PREPROCESSING = ("preprocess", "inspect", "split", "synth", "fetch")
 
 
 class Command(TyperCommand):
@@ -23,6 +25,13 @@ class Command(TyperCommand):
             if is_single and count > 1:
                 raise GazeError(f"{option.opts[0]} takes one value, and was given {count}.")
         return super().parse_args(ctx, args)
+
+    def invoke(self, ctx: Any) -> Any:
+        if self.name not in _PREPROCESSING:
+            from gazeprep.runtime.machine import tune_allocator
+
+            tune_allocator()
+        return super().invoke(ctx)
 
 
 app = typer.Typer(
@@ -50,8 +59,8 @@ for command in (
     experiments.ablate,
     experiments.generate,
     experiments.downstream,
-    people.few_shot,
-    people.calibrate,
+    few_shot.few_shot,
+    few_shot.calibrate,
     clusters.doctor,
     clusters.fetch,
 ):
@@ -86,6 +95,8 @@ def main() -> None:
         if not error.strerror:
             raise
         _fail(f"{error.filename}: {error.strerror}." if error.filename else f"{error.strerror}.")
+    except ModuleNotFoundError as error:
+        _fail(f"This needs {error.name}, which is missing. Run `pip install .` in gaze's folder.")
     except ImportError as error:
         if "libGL" not in str(error) and "libg" not in str(error):
             raise

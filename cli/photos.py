@@ -69,7 +69,7 @@ def redirect(
     asked = {"--gaze": "0,0" if look_at_camera else gaze, "--by": by, "--head": head}
     angles = [_radians(option, text) for option, text in asked.items()]
     import cudaghr
-    from cudaghr.photos.redirect import ONLY_STRIPS
+    from cudaghr.inference.photos.redirect import ONLY_STRIPS
 
     done = cudaghr.redirect(
         cudaghr.load(model, precision, device),
@@ -105,8 +105,8 @@ def estimate(
 ) -> None:
     """Gaze and head angles in degrees, normalized and in the real camera's frame."""
     import cudaghr
-    from cudaghr.photos.estimate import estimating
-    from cudaghr.photos.table import save_table, write_table
+    from cudaghr.inference.photos.estimate import estimating
+    from cudaghr.inference.photos.table import save_table, write_table
     from gazeprep.files import refuse_input
 
     if out and calibration:

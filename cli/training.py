@@ -7,67 +7,43 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from .options import (
-    SOURCE,
-    TARGET,
-    Compile,
-    Config,
-    CudaGraphs,
-    Device,
-    DryRun,
-    Init,
-    Json,
-    Judge,
-    LogEvery,
-    OneModel,
-    Overwrite,
-    Precision,
-    Preset,
-    Readers,
-    SaveEvery,
-    Seed,
-    Source,
-    Steps,
-    TaskNet,
-    TaskSteps,
-    output,
-    report,
-)
+from . import options as opt
+from .options import output, report
 
 if TYPE_CHECKING:
-    from cudaghr.training.job import Outcome
+    from cudaghr.training.run import Outcome
 
 
 def train(
-    source: Source = SOURCE,
+    source: opt.Source = opt.SOURCE,
     target: Annotated[
         Path, typer.Option(help="The strip file to adapt to. Its labels are never used.")
-    ] = TARGET,
+    ] = opt.TARGET,
     out: Annotated[
         Path | None, output("The run folder.", "runs/<method>-<preset>-<target>")
     ] = None,
     method: Annotated[str, typer.Option(help="cudaghr, faze, sted or sted-ps.")] = "cudaghr",
-    preset: Preset = "paper",
-    config: Config = None,
-    task_net: TaskNet = None,
-    init: Init = None,
-    steps: Steps = None,
-    task_steps: TaskSteps = None,
+    preset: opt.Preset = "paper",
+    config: opt.Config = None,
+    task_net: opt.TaskNet = None,
+    init: opt.Init = None,
+    steps: opt.Steps = None,
+    task_steps: opt.TaskSteps = None,
     no_target: Annotated[
         bool, typer.Option("--no-target", help="Learn from the source alone.")
     ] = False,
-    judge: Judge = None,
-    seed: Seed = None,
-    log_every: LogEvery = 100,
-    save_every: SaveEvery = None,
-    workers: Readers = None,
-    device: Device = None,
-    precision: Precision = None,
-    compiles: Compile = None,
-    cuda_graphs: CudaGraphs = False,
-    overwrite: Overwrite = False,
-    dry_run: DryRun = False,
-    as_json: Json = False,
+    judge: opt.Judge = None,
+    seed: opt.Seed = None,
+    log_every: opt.LogEvery = 100,
+    save_every: opt.SaveEvery = None,
+    workers: opt.Readers = None,
+    device: opt.Device = None,
+    precision: opt.Precision = None,
+    compiles: opt.Compile = None,
+    cuda_graphs: opt.CudaGraphs = False,
+    overwrite: opt.Overwrite = False,
+    dry_run: opt.DryRun = False,
+    as_json: opt.Json = False,
 ) -> None:
     """Train a redirector, and first a task network if there is none. The same line resumes."""
     import cudaghr
@@ -92,25 +68,25 @@ def train(
 
 
 def train_estimator(
-    source: Source = SOURCE,
+    source: opt.Source = opt.SOURCE,
     out: Annotated[Path | None, output("The run folder.", "runs/task-net-<hash>")] = None,
     judge: Annotated[
         bool, typer.Option("--judge", help="An independent judge: another architecture and seed.")
     ] = False,
-    preset: Preset = "paper",
-    config: Config = None,
+    preset: opt.Preset = "paper",
+    config: opt.Config = None,
     steps: Annotated[int | None, typer.Option(help="The length of the run.")] = None,
-    seed: Seed = None,
-    log_every: LogEvery = 100,
-    save_every: SaveEvery = None,
-    workers: Readers = None,
-    device: Device = None,
-    precision: Precision = None,
-    compiles: Compile = None,
-    cuda_graphs: CudaGraphs = False,
-    overwrite: Overwrite = False,
-    dry_run: DryRun = False,
-    as_json: Json = False,
+    seed: opt.Seed = None,
+    log_every: opt.LogEvery = 100,
+    save_every: opt.SaveEvery = None,
+    workers: opt.Readers = None,
+    device: opt.Device = None,
+    precision: opt.Precision = None,
+    compiles: opt.Compile = None,
+    cuda_graphs: opt.CudaGraphs = False,
+    overwrite: opt.Overwrite = False,
+    dry_run: opt.DryRun = False,
+    as_json: opt.Json = False,
 ) -> None:
     """Train a network that estimates gaze and head pose: the task network, or a judge."""
     import cudaghr
@@ -144,9 +120,9 @@ def _report_run(outcome: "Outcome", dry_run: bool, as_json: bool) -> None:
 def import_(
     checkpoint: Annotated[Path, typer.Argument(help="CUDA-GHR, its task network, DT-ED or MAML.")],
     out: Annotated[Path, output("The weights file, such as model.safetensors.")],
-    task_net: TaskNet = None,
-    overwrite: Overwrite = False,
-    as_json: Json = False,
+    task_net: opt.TaskNet = None,
+    overwrite: opt.Overwrite = False,
+    as_json: opt.Json = False,
 ) -> None:
     """Turn a checkpoint of the papers' authors into a model. None of its code is run."""
     from cudaghr import import_checkpoint
@@ -156,10 +132,10 @@ def import_(
 
 
 def export(
-    model: OneModel,
+    model: opt.OneModel,
     out: Annotated[Path, output("The .onnx file.")],
-    overwrite: Overwrite = False,
-    as_json: Json = False,
+    overwrite: opt.Overwrite = False,
+    as_json: opt.Json = False,
 ) -> None:
     """Write a model as ONNX, for any batch size, and check it in ONNX Runtime."""
     import cudaghr
@@ -174,12 +150,12 @@ def export(
 
 def demo(
     out: Annotated[Path, output("The folder for its data, runs and picture.")] = Path("demo"),
-    device: Device = None,
-    as_json: Json = False,
+    device: opt.Device = None,
+    as_json: opt.Json = False,
 ) -> None:
     """Render faces, preprocess them, train a tiny model, and show how well it redirects."""
     from cudaghr import Options
-    from cudaghr.demo import demo
+    from cudaghr.experiments.demo import demo
 
     result = demo(
         out, options=Options(device), announce=lambda line: print(f"$ {line}", file=sys.stderr)

@@ -1,5 +1,6 @@
 """Where files are when nobody says, and where a MODEL's weights are."""
 
+import os
 import re
 import sys
 from pathlib import Path
@@ -8,7 +9,7 @@ from gazeprep.errors import GazeError
 from gazeprep.files import AnyPath, refuse_input
 
 SOURCE, TARGET, RUNS = Path("data/GazeCapture.h5"), Path("data/MPIIGaze.h5"), Path("runs")
-MODEL_FILE = "model.safetensors"
+MODEL_FILE, CONFIG_FILE = "model.safetensors", "config.json"
 _REPOSITORY = re.compile(r"(?P<name>(?P<owner>\w[\w.-]*)/[\w.-]+)(@(?P<revision>[\w./-]+))?")
 _OWN_FOLDERS = ("runs", "demo", "data")
 
@@ -17,9 +18,11 @@ def _local(model: AnyPath) -> Path:
     return Path(model, MODEL_FILE) if Path(model).is_dir() else Path(model)
 
 
-def refuse_models(output: Path, *models: AnyPath | None) -> None:
+def refuse_models(output: Path, *models: object) -> None:
     """Refuse an output that is the weights of one of the models that are being read."""
-    refuse_input(output, *(_local(model) for model in models if model))
+    refuse_input(
+        output, *(_local(model) for model in models if isinstance(model, str | os.PathLike))
+    )
 
 
 def model_path(model: AnyPath) -> Path:

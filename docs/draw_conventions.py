@@ -5,7 +5,7 @@ from pathlib import Path
 import numpy as np
 from matplotlib.figure import Figure
 
-from gazeprep.arrows import with_arrows
+from gazeprep.geometry.arrows import with_arrows
 from gazeprep.inspection.report import LABELS
 from gazeprep.synth.datasets import person_and_rng
 from gazeprep.synth.render import render

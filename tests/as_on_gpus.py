@@ -8,13 +8,13 @@ import torch
 import torch._inductor.config
 from torch._dynamo.utils import counters
 
-from cudaghr import fusion
-from cudaghr.diagnosis.stages import rendered_strips, stages
-from cudaghr.hardware import Hardware
-from cudaghr.presets import recipe_for
-from cudaghr.training.processes import joined_processes
-from cudaghr.training.runtime import Runtime
-from cudaghr.training.stepper import Stepper
+from cudaghr.experiments.doctor.stages import EAGER, fresh_module, rendered_domains, stages
+from cudaghr.runtime import compiling
+from cudaghr.runtime.hardware import Hardware
+from cudaghr.runtime.processes import joined_processes
+from cudaghr.runtime.runtime import Runtime
+from cudaghr.training.methods.registry import config_for
+from cudaghr.training.step_runner import StepRunner
 
 CPU = torch.device("cpu")
 # Compiling takes as long as there are layers, so each kind of layer comes as seldom as it can.
@@ -27,49 +27,48 @@ CHANGES = {
         "loss_network": {"network": {"depths": (1,) * 4}, "batch_size": 8},
     },
 }
-EAGER = Runtime(Hardware(CPU))
 # Scalar C++ builds several times faster, and a GPU has no use for the vectorized kind.
 torch._inductor.config.cpp.simdlen = 1
 
 
 class WholePhases(Runtime):
     def fast(self, function):
-        return fusion.compiled(super().fast(function), dynamic=False)
+        return compiling.compiled(super().fast(function), dynamic=False)
 
 
-def stepped(lesson, runtime, count):
-    stepper = Stepper(lesson, runtime, captures=False)
-    with stepper.batches(range(count), readers=0) as batches:
+def stepped(module, count):
+    runner = StepRunner(module)
+    with runner.batches(range(count), readers=0) as batches:
         for step, batch in enumerate(batches):
-            stepper.take(step, batch, logged=True)
-    return stepper
+            runner.take(step, batch, logged=True)
+    return runner
 
 
 def briefly_trained(stage, steps):
     """Untrained networks blow rounding up until no gradient repeats."""
-    lesson = stage.lesson(EAGER)
-    stepped(lesson, EAGER, steps)
-    return lesson.state
+    module = fresh_module(stage, EAGER)
+    stepped(module, steps)
+    return module.state
 
 
 def gradients(stage, state, runtime):
     """Each learner's, as its optimizer got it: after one step, Adam's mean is a tenth of it."""
-    lesson = stage.lesson(runtime)
-    lesson.state.load_state_dict(state.state_dict())
-    moments = stepped(lesson, runtime, 1).updates.tensors()
+    module = fresh_module(stage, runtime)
+    module.state.load_state_dict(state.state_dict())
+    moments = stepped(module, 1).optimizers.tensors()
     means = {key: mean.flatten() for key, mean in moments.items() if key.endswith(".exp_avg")}
     return [
         torch.cat([mean for key, mean in means.items() if key.startswith(f"{name}.")])
-        for name in lesson.learners
+        for name in module.param_groups
     ]
 
 
 with tempfile.TemporaryDirectory() as scratch:
-    strips, planned, states, task = rendered_strips(Path(scratch)), {}, {}, None
+    strips, planned, states, task = rendered_domains(Path(scratch)), {}, {}, None
     for method, changes in CHANGES.items():
-        recipe = recipe_for("tiny", SHALLOW | changes, method)
-        task = task or briefly_trained(stages(method, recipe, strips)[0], 200).estimator
-        planned |= {stage.name: stage for stage in stages(method, recipe, strips, task)}
+        recipe = config_for("tiny", SHALLOW | changes, method)
+        task = task or briefly_trained(stages(method, recipe, strips)["task-net"], 200).estimator
+        planned |= stages(method, recipe, strips, task)
     for name, stage in planned.items():
         states[name] = briefly_trained(stage, 50)
     expected = {name: gradients(planned[name], states[name], EAGER) for name in planned}
@@ -81,7 +80,7 @@ with tempfile.TemporaryDirectory() as scratch:
         results[name] = {
             "errors": [((ours - right).norm() / right.norm()).item() for ours, right in pairs],
             "graphs": counters["stats"]["unique_graphs"],
-            "failures": fusion.failures,
+            "failures": compiling.failures,
         }
 if processes.rank == 1:  # Of ST-ED's pairs, only this one has the target's.
     print(json.dumps(results))

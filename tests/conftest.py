@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 
 from gazeprep import preprocess, split
-from gazeprep.strip_format import skipped_path
+from gazeprep.store.strip_format import skipped_path
 from gazeprep.synth.datasets import render_strips, synthesize
 from gazeprep.synth.scene import DAYLIGHT, DIM_ROOM
 

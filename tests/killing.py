@@ -14,7 +14,7 @@ _CHANGES = ("os.rename", "os.remove", "os.mkdir", "os.rmdir", "os.truncate", "os
 _context = multiprocessing.get_context("forkserver")
 _context.set_forkserver_preload(
     [
-        "cudaghr.demo",
+        "cudaghr.experiments.demo",
         "gaze_cli.main",
         "torch._dynamo",
         "torch.utils.tensorboard",
@@ -65,10 +65,10 @@ def _child(folder, line, number, at, log, changes):
 def _shrink_the_demo():
     import importlib
 
-    from gazeprep import workers
+    from gazeprep.runtime import workers
     from gazeprep.synth.datasets import KINDS
 
-    demo, steps = importlib.import_module("cudaghr.demo"), {"schedule": {"steps": 2}}
+    demo, steps = importlib.import_module("cudaghr.experiments.demo"), {"schedule": {"steps": 2}}
     KINDS.update({kind: replace(KINDS[kind], people=2) for kind in ("gazecapture", "mpiigaze")})
     workers.loky.cpu_count, demo.SEEN = lambda: 1, 1
     demo._level_frame = lambda file: file.column("file_name")[0].decode()

@@ -10,15 +10,15 @@ import torch
 from conftest import unavailable
 
 import cudaghr
-from cudaghr.authors import our_name
-from cudaghr.config import LossWeights, Recipe
-from cudaghr.hardware import Hardware
-from cudaghr.images import to_images
-from cudaghr.methods.cudaghr import LOSSES, CudaGhr
-from cudaghr.model_file import Bundle
-from cudaghr.networks.perceptual import vgg16
-from cudaghr.training.runtime import Runtime
-from cudaghr.training.updates import Updates
+from cudaghr.data.images import to_images
+from cudaghr.models.bundle import Bundle
+from cudaghr.models.cudaghr import our_name
+from cudaghr.nn.perceptual import vgg16
+from cudaghr.runtime.hardware import Hardware
+from cudaghr.runtime.runtime import Runtime
+from cudaghr.training.methods.cudaghr import CudaGhrConfig, CudaGhrModule, LossWeights
+from cudaghr.training.module import TrainInputs
+from cudaghr.training.step_runner import StepRunner
 from gazeprep import GazeError, equalize
 
 CPU = Hardware(torch.device("cpu"))
@@ -70,6 +70,7 @@ class Given:
 
     def __init__(self, outputs, rows):
         self.strips = np.array([equalize(strip) for strip in outputs["pixels"][rows]])
+        self.owners = np.zeros(2, int)
         self.labels = np.c_[outputs["gaze"], outputs["head"]][rows]
 
     def __len__(self):
@@ -80,22 +81,24 @@ class Given:
 
 
 @pytest.fixture
-def step(imported, outputs, vgg):
+def step(imported, outputs, vgg, monkeypatch):
+    monkeypatch.setattr("cudaghr.training.methods.cudaghr.vgg16", lambda: copy.deepcopy(vgg))
+
     def take(rate=0.0, weights=None, hardware=CPU):
         dtype = hardware.dtype
         bundle, runtime = Bundle.read(imported).to(dtype), Runtime(hardware)
-        recipe = Recipe(batch_size=2, weights=weights or LossWeights())
+        recipe = CudaGhrConfig(batch_size=2, weights=weights or LossWeights())
         source, target = Given(outputs, slice(2)), Given(outputs, slice(2, 4))
-        lesson = CudaGhr(recipe, bundle, copy.deepcopy(vgg).to(dtype), source, target, runtime)
-        updates, gradients = Updates(lesson, runtime), {}
-        updates.set_rate(rate)
+        module = CudaGhrModule(TrainInputs(recipe, bundle, source, target), runtime)
+        runner, gradients = StepRunner(module), {}
+        runner.optimizers.set_rate(rate)
         for name, parameter in bundle.named_parameters():
             parameter.register_post_accumulate_grad_hook(
                 lambda p, name=name: gradients.update({name: p.grad.norm().item()})
             )
-        batch = {name: torch.from_numpy(array) for name, array in lesson.batch(0).items()}
+        batch = runner.on_device(module.batch(0)) | {"logged": weights is None}
         with hardware.working(repeats=False):
-            losses = lesson.step(batch, lesson.mode(0, logged=weights is None), updates)
+            losses = module.step(batch, runner.optimizers)
         losses = {name: loss.item() for name, loss in losses.items()}
         losses["adversarial_and_feature"] = losses.pop("adversarial") + losses.pop("feature")
         return losses, gradients
@@ -106,7 +109,7 @@ def step(imported, outputs, vgg):
 @torch.no_grad()
 def test_each_network_gives_their_output(imported, outputs):
     bundle = Bundle.read(imported).eval()
-    images = to_images(torch.from_numpy(np.array([equalize(s) for s in outputs["pixels"]])), 1)
+    images = to_images(torch.from_numpy(np.array([equalize(s) for s in outputs["pixels"]])))
     gaze, head = torch.from_numpy(outputs["gaze"]), torch.from_numpy(outputs["head"])
     appearance = bundle.redirector.appearance(images)
     codes = bundle.redirector.codes(appearance, gaze)
@@ -155,7 +158,9 @@ def test_one_step_gives_their_gradient_for_each_parameter(step, expected):
     "term", ["reconstruction", "adversarial_and_feature", "perceptual", "consistency"]
 )
 def test_each_loss_alone_gives_their_gradients(step, expected, term):
-    _, gradients = step(hardware=DOUBLES, weights=LossWeights(**{n: n in term for n in LOSSES}))
+    _, gradients = step(
+        hardware=DOUBLES, weights=LossWeights(**{n: n in term for n in LossWeights.model_fields})
+    )
     for part, norm in expected["float64_gradient_norms_of_each_term_alone_at_weight_1"][
         term
     ].items():

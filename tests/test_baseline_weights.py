@@ -6,9 +6,9 @@ import stand_in
 import torch
 
 import cudaghr
-from cudaghr.authors import dense_weights
-from cudaghr.model_file import Bundle
-from cudaghr.networks.sted import Sted, StedNetworks
+from cudaghr.models.bundle import Bundle
+from cudaghr.models.checkpoints import dense_weights
+from cudaghr.models.sted import Sted, StedNetworkConfig
 from gazeprep import GazeError, StripFile
 
 
@@ -40,7 +40,7 @@ def test_dted_gives_their_outputs(imported):
 
 @torch.no_grad()
 def test_steds_encoder_gives_their_outputs():
-    sted, weights = Sted(StedNetworks()), dense_weights(stand_in.sted_encoder(), "trunk")
+    sted, weights = Sted(StedNetworkConfig()), dense_weights(stand_in.sted_encoder(), "trunk")
     for theirs, ours in (("pseudo_labels", "angles"), ("embeddings", "embeddings")):
         for number, place in ((1, 0), (2, 2)):
             weights = {
@@ -58,7 +58,7 @@ def test_steds_encoder_gives_their_outputs():
 @torch.no_grad()
 def test_steds_decoder_gives_their_output():
     """Theirs was given the same codes as 336 maps of 1x4."""
-    decoder = Sted(StedNetworks()).decoder
+    decoder = Sted(StedNetworkConfig()).decoder
     weights = dense_weights(stand_in.weights(stand_in.decoder_shapes(336, 5)), "trunk")
     decoder.load_state_dict({key.removeprefix("decoder."): w for key, w in weights.items()})
     drawn = decoder(stand_in.tensor("codes", 2, 1344) * 30)

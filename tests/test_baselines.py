@@ -9,14 +9,15 @@ import torch
 from safetensors.torch import load_file
 
 import cudaghr
-from cudaghr.config import VGG16
-from cudaghr.methods.faze import FazeRecipe, spread
-from cudaghr.networks.discriminators import PatchDiscriminator
-from cudaghr.networks.dted import Dted, DtedNetworks, moved_code
-from cudaghr.networks.estimators import Estimator
-from cudaghr.networks.sted import Sted, StedNetworks
-from cudaghr.presets import recipe_for
-from cudaghr.training.strips import SamePerson, Strips
+from cudaghr.data.datasets import Strips
+from cudaghr.data.samplers import PairSampler
+from cudaghr.evaluation.measures import mean_errors
+from cudaghr.models.estimator import VGG16, Estimator
+from cudaghr.models.faze import Dted, DtedNetworkConfig, moved_code
+from cudaghr.models.sted import Sted, StedNetworkConfig
+from cudaghr.nn.discriminators import PatchDiscriminator
+from cudaghr.training.methods.faze import FazeConfig, spread
+from cudaghr.training.methods.registry import config_for
 from gazeprep import GazeError, StripFile
 
 METHODS = ["faze", "sted", "sted-ps"]
@@ -46,7 +47,7 @@ def train(domains, tiny_run, tmp_path):
 
 @torch.no_grad()
 def test_the_networks_have_the_authors_sizes(images):
-    dted, sted, labels = Dted(DtedNetworks()), Sted(StedNetworks()), torch.zeros(2, 4)
+    dted, sted, labels = Dted(DtedNetworkConfig()), Sted(StedNetworkConfig()), torch.zeros(2, 4)
     assert [size(n) for n in (dted, dted.encoder.trunk, dted.decoder)] == [
         6_873_465,
         2_246_336,
@@ -70,7 +71,7 @@ def test_the_networks_have_the_authors_sizes(images):
 @pytest.mark.parametrize("seed", range(4))
 def test_moves_compose_and_staying_changes_nothing(seed):
     torch.manual_seed(seed)
-    sted = Sted(recipe_for("tiny", method="sted").networks)
+    sted = Sted(config_for("tiny", method="sted").networks)
     cases = [
         (moved_code, torch.randn(3, 16, 3), 2),
         (sted.moved, torch.randn(3, sted.config.embedding), 12),
@@ -85,7 +86,7 @@ def test_moves_compose_and_staying_changes_nothing(seed):
 
 @pytest.mark.parametrize(("normalize", "unit", "other"), [("columns", 1, 2), ("rows", 2, 1)])
 def test_fazes_codes_have_unit_length_one_way(images, normalize, unit, other):
-    for code in Dted(DtedNetworks(normalize=normalize)).encode(images)[1:]:
+    for code in Dted(DtedNetworkConfig(normalize=normalize)).encode(images)[1:]:
         assert (code.norm(dim=unit) - 1).abs().max() < 1e-5 < (code.norm(dim=other) - 1).abs().max()
 
 
@@ -96,18 +97,18 @@ def test_fazes_consistency_is_the_farthest_code_of_the_same_person():
 
 
 def test_fazes_schedule_follows_its_batch():
-    schedule = FazeRecipe(batch_size=1536).for_strips(1_700_000).schedule
+    schedule = FazeConfig(batch_size=1536).for_strips(1_700_000).schedule
     assert (schedule.steps, schedule.warm_up) == (20 * 1106, 651)
     assert [schedule.rate_at(step) for step in (0, 651, 20_000)] == pytest.approx(
         [5e-5, 0.0768, 0.0768]
     )
     with pytest.raises(GazeError, match="epochs = 0"):
-        recipe_for("paper", {"schedule": {"rate": 0.1}}, "faze").for_strips(1000)
+        config_for("paper", {"schedule": {"rate": 0.1}}, "faze").for_strips(1000)
 
 
 @torch.no_grad()
 def test_sted_starts_at_zero_and_gaze_moves_only_its_own_embedding(images):
-    sted = Sted(StedNetworks())
+    sted = Sted(StedNetworkConfig())
     angles, embeddings = sted.encode(images)
     assert not angles.any()
     torch.nn.init.normal_(sted.angles[2].bias)
@@ -132,6 +133,18 @@ def test_resuming_is_exact_and_the_first_step_is_finite(train, method, tmp_path)
     )
     torch.testing.assert_close(whole, resumed, rtol=0, atol=0)
     assert (tmp_path / "whole/samples/0000005.png").exists()
+
+
+@pytest.mark.parametrize("method", ["faze", "sted"])
+def test_a_short_run_learns_to_turn_the_head(trained, judge, tmp_path, method):
+    """By an independent judge, on somebody whom it never saw."""
+    config = {"schedule": {"steps": 400}}
+    config |= {"loss_network": {"schedule": {"steps": 150}}} if method == "sted" else {}
+    settings = {"method": method, "preset": "tiny", "task_net": trained[1], "config": config}
+    model = cudaghr.load(cudaghr.train(trained[0], None, tmp_path / "run", **settings).folder)
+    strips = StripFile(trained[0])
+    after, before, _ = mean_errors(model, cudaghr.load(judge), strips, strips, ["r009"])
+    assert after[1] < 0.75 * before[1]
 
 
 def test_all_four_methods_make_one_table_and_only_two_see_the_target(
@@ -163,7 +176,7 @@ def test_pairs_are_one_persons_and_depend_on_seed_epoch_and_index(tmp_path, trai
             file[f"{name}/labels"] = np.zeros((count, 4), np.float32)
     strips = Strips(StripFile(tmp_path / "a.h5"), ["a", "b", "c"])
     small, large = (
-        np.hstack([SamePerson(strips, size, [0]).indices(step) for step in range(120 // size)])
+        np.hstack([PairSampler(strips, size, [0]).indices(step) for step in range(120 // size)])
         for size in (4, 15)
     )
     np.testing.assert_array_equal(small, large)

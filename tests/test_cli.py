@@ -2,12 +2,18 @@ import json
 import subprocess
 import sys
 import tomllib
+from dataclasses import astuple
 
+import numpy as np
 import pytest
 from conftest import ROOT, unavailable
 from PIL import Image
 
+import cudaghr
+from cudaghr.data.pairs import Density, Pairs
 from gazeprep import GazeError
+from gazeprep.geometry.angles import error_degrees, label_errors
+from gazeprep.store.strip_file import StripFile
 
 
 def imported_by(code):
@@ -21,7 +27,7 @@ def imported_by(code):
 
 
 def test_the_four_lines_at_the_papers_size(gaze, raw, tmp_path):
-    from cudaghr.networks.pretrained import imagenet_file
+    from cudaghr.nn.pretrained import imagenet_file
 
     try:
         imagenet_file("vgg16"), imagenet_file("resnet50")
@@ -96,11 +102,24 @@ def test_training_does_not_import_the_landmark_libraries():
 
 
 def test_the_demo_runs_every_stage_and_respects_other_folders(tmp_path):
-    from cudaghr.demo import demo
+    from cudaghr.experiments.demo import demo
 
     short = {"schedule": {"steps": 2}}
     result = demo(tmp_path / "demo", frames=1, config=short | {"task": short, "judge": short})
     assert result.unseen == ["p11", "p12", "p13", "p14"]
+    judge, target = cudaghr.load(result.judge), StripFile(tmp_path / "demo/data/MPIIGaze.h5")
+    readings = np.hstack(judge.estimate(target.pixels(result.unseen)))
+    own = label_errors(readings, target.labels(result.unseen)).mean(0)
+    assert astuple(result.judge_on_real_strips) == pytest.approx(own, abs=1e-3)
+    source = Density.of(StripFile(tmp_path / "demo/data/GazeCapture.h5"))
+    wanted = np.vstack([Pairs.draw(target, name, source, 0).wanted for name in result.unseen])
+    idle = label_errors(readings, wanted).mean(0)
+    assert astuple(result.doing_nothing) == pytest.approx(idle, abs=1e-3)
+    model, pixels = cudaghr.load(result.model), target.pixels(result.unseen)
+    gaze, _ = judge.estimate(model.redirect(pixels, gaze=wanted[:, :2]), equalized=True)
+    assert result.redirected.gaze == pytest.approx(
+        error_degrees(gaze, wanted[:, :2]).mean(), abs=0.05
+    )
     assert Image.open(result.picture).width > 5 * 256
     with pytest.raises(GazeError, match="not a demo's"):
         demo(tmp_path)

@@ -10,12 +10,12 @@ import typer
 from conftest import ROOT
 from gaze_cli.main import app
 from PIL import Image
-from sitter import SIZE, photo
+from portraits import SIZE, photo
 
 import cudaghr
 import gazeprep
+from gazeprep.media.video import write_video
 from gazeprep.synth.datasets import synthesize
-from gazeprep.video import write_video
 
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 COMMAND = typer.main.get_command(app)

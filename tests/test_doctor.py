@@ -9,11 +9,12 @@ import torch
 from test_processes import python
 
 import cudaghr
-from cudaghr import GazeError, Options, fusion, hardware
-from cudaghr.diagnosis import machine, trial
-from cudaghr.training.runtime import Runtime
-from cudaghr.training.stepper import Stepper
-from gazeprep import gpus
+from cudaghr import GazeError, Options
+from cudaghr.experiments.doctor import machine, trial
+from cudaghr.runtime import compiling, hardware
+from cudaghr.runtime.runtime import Runtime
+from cudaghr.training.step_runner import StepRunner
+from gazeprep.runtime import gpus
 
 HALF = hardware.half_precision(torch.device("cpu"))
 
@@ -54,9 +55,9 @@ def test_a_corrupted_step_fails(doctor, monkeypatch, corrupt):
     fast = Runtime.fast
 
     def corrupted(runtime, function):
-        if runtime.hardware is trial.REFERENCE or function.__name__ != "_losses":
+        if runtime.hardware is trial.EAGER.hardware or function.__name__ != "_losses":
             return fast(runtime, function)
-        return lambda *arguments: corrupt(fast(runtime, function)(*arguments))
+        return lambda *inputs: {k: corrupt(v) for k, v in fast(runtime, function)(*inputs).items()}
 
     monkeypatch.setattr(Runtime, "fast", corrupted)
     assert failed(doctor("faze", HALF)) == ["faze"]
@@ -64,23 +65,23 @@ def test_a_corrupted_step_fails(doctor, monkeypatch, corrupt):
 
 def test_the_estimate_weighs_each_part_of_the_run(doctor, monkeypatch):
     """The clock is the test's own. Consistency is off for 800 of the preset's 2,000 steps."""
-    now, take = [0], Stepper.take
+    now, take = [0], StepRunner.take
 
-    def slow(stepper, *arguments, **options):
-        losses = take(stepper, *arguments, **options)
+    def slow(runner, *arguments, **options):
+        losses = take(runner, *arguments, **options)
         now[0] += 3 if "consistency" in losses else 1
         return losses
 
-    monkeypatch.setattr(Stepper, "take", slow)
+    monkeypatch.setattr(StepRunner, "take", slow)
     monkeypatch.setattr(trial, "time", SimpleNamespace(perf_counter=lambda: now[0]))
     assert doctor().run_seconds == pytest.approx(1200 + 800 + 3 * 1200)
 
 
 def test_a_full_disk_an_old_library_and_a_failed_compile_fail(doctor, monkeypatch):
     monkeypatch.setattr(machine.shutil, "disk_usage", lambda _: SimpleNamespace(free=1000))
-    monkeypatch.setattr(fusion, "failures", [])
+    monkeypatch.setattr(compiling, "failures", [])
     monkeypatch.setattr(torch, "compile", lambda function, **_: lambda *_: 1 / 0)
-    monkeypatch.setattr(Runtime, "fast", lambda _, function: fusion.compiled(function, False))
+    monkeypatch.setattr(Runtime, "fast", lambda _, function: compiling.compiled(function, False))
     assert failed(doctor("faze")) == ["compiling", "disk"]
     monkeypatch.setattr(machine.metadata, "requires", lambda _: ["numpy>=99"])
     assert failed(doctor("faze")) == ["versions"]

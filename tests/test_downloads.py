@@ -13,9 +13,10 @@ import pytest
 from conftest import assert_same_strips
 from PIL import ExifTags, Image
 
-from gazeprep import GazeError, StripFile, entries, preprocess, strip_from_image
-from gazeprep.pictures import Picture
-from gazeprep.readers import OUTPUT_NAMES
+from gazeprep import GazeError, StripFile, preprocess, strip_from_image
+from gazeprep.media import entries
+from gazeprep.media.pictures import Picture
+from gazeprep.readers.registry import OUTPUT_NAMES
 
 
 def skipped(output):

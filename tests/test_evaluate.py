@@ -10,7 +10,7 @@ import torch
 
 import cudaghr
 from cudaghr import Protocol
-from cudaghr.model_file import Bundle
+from cudaghr.models.bundle import Bundle
 from gazeprep import GazeError, StripFile, split
 
 PLAIN = Protocol(lpips="none", progress=False)

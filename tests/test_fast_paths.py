@@ -8,24 +8,28 @@ import pytest
 import torch
 import torch._inductor.compile_fx
 from safetensors.torch import load_file
+from scipy.spatial.distance import cosine
+from scipy.spatial.transform import Rotation
 from torch._subclasses.fake_tensor import FakeTensorMode
+from torch.nn.utils import vector_to_parameters
 
 import cudaghr
-from cudaghr import Options, Pace, fusion
-from cudaghr.config import Schedule
+from cudaghr import Options, Pace
+from cudaghr.data.datasets import LabelledStrips, Strips
 from cudaghr.evaluation.measures import mean_errors
-from cudaghr.hardware import Hardware, can_compile, supports
-from cudaghr.methods import method_for
-from cudaghr.methods.estimator import EstimatorLesson
-from cudaghr.methods.method import Materials
-from cudaghr.model_file import Bundle
-from cudaghr.networks.estimators import Estimator
-from cudaghr.presets import recipe_for
-from cudaghr.training.lesson import Learner
-from cudaghr.training.runtime import Runtime
-from cudaghr.training.strips import LabelledStrips, Strips
-from cudaghr.training.updates import Updates
+from cudaghr.models.bundle import Bundle
+from cudaghr.models.estimator import Estimator
+from cudaghr.runtime import compiling
+from cudaghr.runtime.hardware import Hardware, can_compile, supports
+from cudaghr.runtime.runtime import Runtime
+from cudaghr.training.config import Schedule
+from cudaghr.training.methods.estimator import EstimatorModule
+from cudaghr.training.methods.registry import config_for, method_for
+from cudaghr.training.module import ParamGroup, TrainInputs
+from cudaghr.training.optimizers import Optimizers
+from cudaghr.training.step_runner import StepRunner
 from gazeprep import StripFile
+from gazeprep.geometry.angles import label_errors
 
 CPU, GPU = torch.device("cpu"), torch.device("cuda", 0)
 EVERY_LOSS = {"consistency_from": 0, "consistency_rise": 0}
@@ -39,41 +43,36 @@ def test_a_short_run_learns_to_redirect(trained):
 
 
 @pytest.fixture
-def lesson(trained):
+def module(trained):
     def make(runtime, method="cudaghr"):
-        recipe, bundle = recipe_for("tiny", EVERY_LOSS), Bundle.read(trained[1])
+        recipe, bundle = config_for("tiny", EVERY_LOSS), Bundle.read(trained[1])
         source = LabelledStrips(StripFile(trained[0]), ["r000", "r001"])
         if method == "estimator":
-            return EstimatorLesson(recipe.task, bundle, source, source, runtime)
-        target = Strips(source.file, ["r002"])
-        recipe = recipe if method == "cudaghr" else recipe_for("tiny", method=method)
+            return EstimatorModule(TrainInputs(recipe.task, bundle, source, source), runtime)
         if method != "cudaghr":
+            recipe = config_for("tiny", method=method)
             settings = {"method": method, "networks": recipe.networks.model_dump()}
             bundle = Bundle(bundle.card.model_copy(update=settings))
-
-        def untrained(name, recipe):
-            torch.manual_seed(0)
-            return Estimator(recipe.network)
-
-        return method_for(method).prepare(recipe, Materials(bundle, source, target, untrained))(
-            runtime
-        )
+        torch.manual_seed(0)
+        helpers = {name: Estimator(getattr(recipe, name).network) for name in recipe.helpers}
+        inputs = TrainInputs(recipe, bundle, source, Strips(source.file, ["r002"]), helpers)
+        return method_for(method).module(inputs, runtime)
 
     return make
 
 
-def take_step(lesson, hardware):
+def take_step(module, hardware):
     """The losses, and each learner's gradient as one vector."""
     gradients = {}
 
     def update(name, loss):
-        parameters = list(lesson.learners[name].network.parameters())
+        parameters = list(module.param_groups[name].network.parameters())
         loss.backward()
         gradients[name] = torch.cat([p.grad.flatten() for p in parameters]).cpu()
 
-    batch = {name: torch.from_numpy(a).to(hardware.device) for name, a in lesson.batch(0).items()}
+    batch = StepRunner(module).on_device(module.batch(0)) | {"logged": True}
     with hardware.working(repeats=False):
-        losses = lesson.step(batch, lesson.mode(0, logged=True), update)
+        losses = module.step(batch, update)
     return {name: loss.item() for name, loss in losses.items()}, gradients
 
 
@@ -87,24 +86,24 @@ def take_step(lesson, hardware):
         pytest.param(Hardware(GPU, "bf16"), 0.14, id="cuda-bf16", marks=gpu),
     ],
 )
-def test_a_step_equals_the_eager_fp32_one(lesson, hardware, tolerance):
+def test_a_step_equals_the_eager_fp32_one(module, hardware, tolerance):
     """A relative error of 0.14 is a cosine of 0.99."""
     if not supports(hardware.device, hardware.precision):
         pytest.skip(f"this {hardware.device.type} has no {hardware.precision}")
     if hardware.compiles and not can_compile(hardware.device):
         pytest.skip("needs a C++ compiler")
-    expected_losses, expected = take_step(lesson(Runtime(Hardware(CPU))), Hardware(CPU))
-    losses, gradients = take_step(lesson(Runtime(hardware)), hardware)
-    assert not fusion.failures
+    expected_losses, expected = take_step(module(Runtime(Hardware(CPU))), Hardware(CPU))
+    losses, gradients = take_step(module(Runtime(hardware)), hardware)
+    assert not compiling.failures
     assert losses == pytest.approx(expected_losses, rel=tolerance / 10)
     for name, gradient in gradients.items():
         assert (gradient - expected[name]).norm() < tolerance * expected[name].norm()
 
 
 @pytest.mark.parametrize("method", ["cudaghr", "estimator", "faze", "sted-ps"])
-def test_a_step_mixes_no_devices_and_reads_no_value(lesson, method):
+def test_a_step_mixes_no_devices_and_reads_no_value(module, method):
     """A fake tensor has a device but no data, so either mistake raises."""
-    made = lesson(Runtime(Hardware(CPU)), method)
+    made = module(Runtime(Hardware(CPU)), method)
     modules = [value for value in vars(made).values() if isinstance(value, torch.nn.Module)]
     updated = []
     with FakeTensorMode() as mode, torch.no_grad():
@@ -118,9 +117,101 @@ def test_a_step_mixes_no_devices_and_reads_no_value(lesson, method):
             for tensors in (module._parameters, module._buffers):
                 tensors.update({name: fake(t) for name, t in tensors.items() if t is not None})
         mode.allow_non_fake_inputs = True
-        batch = {name: fake(torch.from_numpy(array)) for name, array in made.batch(0).items()}
-        made.step(batch, made.mode(0, True), lambda name, loss: updated.append((name, loss.device)))
-    assert updated == [(name, GPU) for name in made.learners]
+        batch = {
+            name: fake(torch.from_numpy(value)) if isinstance(value, np.ndarray) else value
+            for name, value in made.batch(0).items()
+        }
+        made.step(batch | {"logged": True}, lambda name, loss: updated.append((name, loss.device)))
+    assert updated == [(name, GPU) for name in made.param_groups]
+
+
+@pytest.mark.parametrize("method", ["cudaghr", "faze", "sted-ps"])
+def test_gradients_agree_with_finite_differences(module, method, monkeypatch):
+    """In float64, along random directions. Norms alone would pass a gradient of the wrong sign."""
+    monkeypatch.setattr("cudaghr.runtime.runtime.is_large", lambda _: True)  # For microbatches.
+    monkeypatch.setattr("cudaghr.runtime.runtime._CPU_PIECE", 3)
+    made = module(Runtime(Hardware(CPU)), method)
+    for network in vars(made).values():
+        if isinstance(network, torch.nn.Module):
+            network.double()
+    made._dtype = torch.float64
+    made._fast_read = lambda pixels: torch.full((len(pixels), 4), 0.1, dtype=torch.float64)
+    batch = StepRunner(made).on_device(made.batch(600)) | {"logged": True}
+    batch["labels"] = batch["labels"].double()
+
+    def loss_of(name):
+        losses = {}
+        made.step(batch, losses.__setitem__)
+        return losses[name]
+
+    torch.manual_seed(0)
+    for name, group in made.param_groups.items():
+        parameters = list(group.network.parameters())
+        start = torch.cat([parameter.detach().flatten() for parameter in parameters])
+        start += 1e-3 * torch.randn_like(start)  # Off the zeros that some layers start at.
+        vector_to_parameters(start.clone(), parameters)
+        gradient = torch.cat([g.flatten() for g in torch.autograd.grad(loss_of(name), parameters)])
+        for direction in torch.randn(2, len(start), dtype=torch.float64):
+            ends = []
+            for sign in (1, -1):
+                vector_to_parameters(start + sign * 1e-9 * direction, parameters)
+                ends.append(loss_of(name).item())
+            slope = (ends[0] - ends[1]) / 2e-9
+            assert (gradient @ direction).item() == pytest.approx(slope, rel=1e-3), name
+
+
+def test_steds_losses_follow_their_definitions(module):
+    """Each is worked out again from the networks' outputs, with NumPy's and SciPy's geometry."""
+    made = module(Runtime(Hardware(CPU)), "sted")
+    network = made.network
+    torch.nn.init.normal_(network.angles[2].weight, std=0.3)
+    batch = StepRunner(made).on_device(made.batch(0)) | {"logged": True}
+    with torch.no_grad():
+        found = {k: v.item() for k, v in made.step(batch, lambda *_: None).items()}
+        a, b = map(made.images, batch["pixels"])
+        (angles_a, codes_a), (angles_b, codes_b) = network.encode(a), network.encode(b)
+
+        def moved(codes, start, end):
+            appearance, flat, solid = np.split(codes.numpy(), [32, 32 + 4 * 2 * 8], 1)
+            start, end, count = np.asarray(start, float), np.asarray(end, float), len(codes)
+            x, y = flat.reshape(count, 4, 2, 8).transpose(2, 0, 1, 3)
+            flat = (x + 1j * y) * np.exp(1j * (end - start)[:, :4, None])
+            before, after = (
+                Rotation.from_euler("xy", c[:, 4:].reshape(-1, 2)) for c in (start, end)
+            )
+            solid = (after * before.inv()).as_matrix() @ solid.reshape(-1, 3, 8)
+            parts = appearance, np.stack([flat.real, flat.imag], 2), solid
+            return torch.from_numpy(np.hstack([part.reshape(count, -1) for part in parts])).float()
+
+        def degrees(first, second):
+            return label_errors(first.numpy(), second.numpy()).mean(0).sum()
+
+        def unlike(first, second):
+            return np.mean([cosine(*pair) for pair in zip(first, second, strict=True)])
+
+        as_labels, mixed_angles = [10, 11, 8, 9], torch.where(batch["moves"], angles_b, angles_a)
+        drawn = network.decoder(moved(codes_a, angles_a, angles_b))
+        mixed = moved(codes_a, angles_a, mixed_angles)
+        angles_again, codes_again = network.encode(network.decoder(mixed))
+        (read, taps), (wanted, real_taps) = map(made._loss_network.tapped, (drawn, b))
+        on_drawn, on_real = (made._critic(images).sigmoid() for images in (drawn, b))
+        expected = {
+            "pixels": (drawn - b).abs().mean(),
+            "labels": degrees(
+                torch.cat([angles_a, angles_b])[:, as_labels], batch["labels"].flatten(0, 1)
+            ),
+            "consistency": unlike(
+                moved(codes_a, angles_a, 0 * angles_a), moved(codes_b, angles_b, 0 * angles_b)
+            ),
+            "mixed_embeddings": unlike(mixed, codes_again),
+            "mixed_angles": degrees(mixed_angles[:, as_labels], angles_again[:, as_labels]),
+            "features": sum(((x - y) ** 2).mean() for x, y in zip(taps, real_taps, strict=True)),
+            "redirection": degrees(read, wanted),
+            # The authors label real pictures 0.
+            "adversarial": -(1 - on_drawn).log().mean(),
+            "discriminator": -((1 - on_real).log().mean() + on_drawn.log().mean()) / 2,
+        }
+    assert found == pytest.approx({k: float(v) for k, v in expected.items()}, rel=1e-3)
 
 
 def test_training_needs_no_compiler(gaze, domains, tiny_run):
@@ -131,7 +222,7 @@ def test_training_needs_no_compiler(gaze, domains, tiny_run):
 
 
 def test_a_compiler_that_fails_does_not_end_the_run(monkeypatch, capsys, tmp_path):
-    monkeypatch.setattr(fusion, "failures", [])
+    monkeypatch.setattr(compiling, "failures", [])
     monkeypatch.setenv("TORCHINDUCTOR_CACHE_DIR", str(tmp_path))
     lower = torch._inductor.compile_fx.compile_fx_inner
 
@@ -144,18 +235,21 @@ def test_a_compiler_that_fails_does_not_end_the_run(monkeypatch, capsys, tmp_pat
         return torch._inductor.compile_fx.compile_fx(graph, inputs, fail_backward)
 
     monkeypatch.setattr(torch, "compile", partial(torch.compile, backend=backend))
-    cube, values = fusion.compiled(lambda x: (x**3).sum(), False), torch.ones(2, requires_grad=True)
+    cube, values = (
+        compiling.compiled(lambda x: (x**3).sum(), False),
+        torch.ones(2, requires_grad=True),
+    )
     for _ in range(2):
         cube(values).backward()
-    assert values.grad.tolist() == [6, 6] and len(fusion.failures) == 1
+    assert values.grad.tolist() == [6, 6] and len(compiling.failures) == 1
     assert capsys.readouterr().err.count("runs eagerly") == 1
 
 
 def test_a_mistake_in_a_compiled_function_is_still_raised(monkeypatch):
-    monkeypatch.setattr(fusion, "failures", [])
+    monkeypatch.setattr(compiling, "failures", [])
     with pytest.raises(RuntimeError, match="size of tensor"):
-        fusion.compiled(lambda x: x + torch.ones(3), False)(torch.ones(2))
-    assert not fusion.failures
+        compiling.compiled(lambda x: x + torch.ones(3), False)(torch.ones(2))
+    assert not compiling.failures
 
 
 def test_sgd_starts_from_no_momentum_after_an_overflow(monkeypatch):
@@ -163,8 +257,10 @@ def test_sgd_starts_from_no_momentum_after_an_overflow(monkeypatch):
     network = torch.nn.Linear(1, 1, bias=False)
     network.weight.data.zero_()
     schedule = Schedule(optimizer="sgd", beta1=0.5, weight_decay=0)
-    lesson = SimpleNamespace(schedule=schedule, batch_size=1, learners={"": Learner(network)})
-    updates = Updates(lesson, Runtime(Hardware(CPU, "fp16")))
+    module = SimpleNamespace(
+        schedule=schedule, batch_size=1, param_groups={"": ParamGroup(network)}
+    )
+    updates = Optimizers(module, Runtime(Hardware(CPU, "fp16")))
     updates.set_rate(1)
     for gradient in (torch.inf, 2):
         updates("", gradient * network.weight.sum())

@@ -9,13 +9,13 @@ import torch.nn.functional as F
 from torch.func import functional_call
 
 import cudaghr
-from cudaghr.personal import meta
-from cudaghr.personal.heads import Heads
-from cudaghr.personal.meta import outer_loss
-from cudaghr.personal.people import People
-from cudaghr.personal.settings import FewShot
+from cudaghr.experiments.few_shot import meta_training as meta
+from cudaghr.experiments.few_shot.meta_training import outer_loss
+from cudaghr.experiments.few_shot.people import People
+from cudaghr.experiments.few_shot.settings import FewShotConfig
+from cudaghr.models.faze_maml import BatchedMlp
 from gazeprep import GazeError, StripFile
-from gazeprep.angles import error_degrees
+from gazeprep.geometry.angles import error_degrees
 
 QUICK = {"shots": [1, 9], "meta_steps": 300, "repeats": 2, "adapt_steps": 100}
 
@@ -37,14 +37,14 @@ def plain_loss(outputs, directions):
 @pytest.fixture
 def draws():
     torch.manual_seed(0)
-    heads = Heads(*(part.double().requires_grad_() for part in Heads.fresh(2, 6, seed=0)))
+    heads = BatchedMlp(*(part.double().requires_grad_() for part in BatchedMlp.fresh(2, 6, seed=0)))
     return heads, torch.randn(5, 7, 6).double(), F.normalize(torch.randn(5, 7, 3).double(), dim=2)
 
 
 @pytest.mark.parametrize("rule", ["released", "textbook"])
 def test_the_outer_gradient_follows_the_formula(draws, rule):
     heads, codes, directions = draws
-    settings = FewShot(shots=(1, 3), query=4, rule=rule, inner_rate=1e-3)
+    settings = FewShotConfig(shots=(1, 3), query=4, rule=rule, inner_rate=1e-3)
     ours = torch.autograd.grad(outer_loss(heads, codes, directions, settings), heads)
 
     def expected(network, k):
@@ -89,7 +89,7 @@ def test_adapting_everyone_at_once_equals_a_loop(draws):
 def test_stopped_meta_training_resumes_exactly(draws, tmp_path, monkeypatch):
     codes, directions = (values.flatten(0, 1).float() for values in draws[1:])
     people, taken = People(list("abcde"), np.full(5, 7), codes, directions), []
-    settings = FewShot(shots=(1, 3), query=4, meta_steps=6)
+    settings = FewShotConfig(shots=(1, 3), query=4, meta_steps=6)
     whole = meta.meta_train(people, settings)
 
     def counted(*arguments):

@@ -12,7 +12,7 @@ import pytest
 
 from gazeprep import GazeError, files
 from gazeprep.files import atomic, claimed, creating, refuse_existing, write_json
-from gazeprep.strip_format import open_hdf5
+from gazeprep.store.strip_format import open_hdf5
 
 
 @pytest.fixture(params=[None, errno.ENOSYS, errno.ENOLCK])

@@ -8,12 +8,12 @@ import pytest
 from PIL import ExifTags, Image
 
 from gazeprep import Camera, Entry, Frame, GazeError, StripFile, preprocess
-from gazeprep.frames import GazeAngles
-from gazeprep.readers import reader_for
-from gazeprep.readers.calibration import Calibration
-from gazeprep.readers.folder import read
-from gazeprep.readers.gaze_table import read_gaze_table
-from gazeprep.video import write_video
+from gazeprep.media.calibration import Calibration
+from gazeprep.media.video import write_video
+from gazeprep.readers.folder.gaze_table import read_gaze_table
+from gazeprep.readers.folder.reader import read
+from gazeprep.readers.frames import GazeAngles
+from gazeprep.readers.registry import reader_for
 
 
 @pytest.fixture

@@ -2,10 +2,10 @@ import cv2
 import numpy as np
 import pytest
 
-from gazeprep.angles import error_degrees, to_angles, to_direction
-from gazeprep.camera import STRIP, Camera, VirtualCamera
-from gazeprep.head_pose import FACE_POINTS, POSE_LANDMARKS, Pose, fit_pose
-from gazeprep.normalization import View
+from gazeprep.geometry.angles import error_degrees, to_angles, to_direction
+from gazeprep.geometry.camera import STRIP, Camera, VirtualCamera
+from gazeprep.geometry.head_pose import FACE_POINTS, POSE_LANDMARKS, Pose, fit_pose
+from gazeprep.geometry.normalization import View
 
 CAMERA = Camera(600, 600, 319.5, 239.5)
 seeds = pytest.mark.parametrize("seed", range(8))

@@ -9,8 +9,8 @@ import pytest
 from conftest import chromium
 
 from gazeprep import GazeError, inspect, preprocess
-from gazeprep.arrows import GAZE_COLOUR, with_arrows
-from gazeprep.readers import OUTPUT_NAMES
+from gazeprep.geometry.arrows import GAZE_COLOUR, with_arrows
+from gazeprep.readers.registry import OUTPUT_NAMES
 from gazeprep.synth.datasets import render_strips
 from gazeprep.synth.scene import DAYLIGHT
 

@@ -14,9 +14,8 @@ from killing import run
 from safetensors.torch import load_file
 
 import cudaghr
-from cudaghr.authors import _FEW_SHOT
-from cudaghr.personal.heads import Heads
-from cudaghr.tensor_files import steps_in
+from cudaghr.models.faze_maml import BatchedMlp
+from cudaghr.models.tensor_files import steps_in
 
 KILLS = 4
 DATA = "--source in/source.h5 --target in/target.h5"
@@ -77,8 +76,9 @@ def inputs(domains, tiny_run, raw, tmp_path_factory):
     cudaghr.few_shot(
         folder / "faze", *domains, folder / "starts", preset="tiny", config=SHOTS | {"seed": 1}
     )
-    weights = (part[0] for part in Heads.fresh(1, 6, 0))
-    torch.save(dict(zip(_FEW_SHOT, weights, strict=True)), folder / "maml.pth")
+    weights = (part[0] for part in BatchedMlp.fresh(1, 6, 0))
+    names = ("layer01.weights", "layer01.bias", "layer02.weights", "layer02.bias")
+    torch.save(dict(zip(names, weights, strict=True)), folder / "maml.pth")
     return folder
 
 

@@ -7,11 +7,11 @@ import torch
 from conftest import unavailable
 from scipy.stats import gaussian_kde
 
+from cudaghr.data.pairs import Density, Pairs
 from cudaghr.evaluation.measures import measure
-from cudaghr.evaluation.pairs import Density, Pairs
 from cudaghr.evaluation.results import Score
 from cudaghr.evaluation.similarity import Lpips
-from cudaghr.hardware import Hardware
+from cudaghr.runtime.hardware import Hardware
 from gazeprep import GazeError, StripFile, equalize
 from gazeprep.synth.datasets import person_and_rng
 from gazeprep.synth.render import render
@@ -118,7 +118,7 @@ def test_lpips_is_the_librarys_on_that_backbone(domains, tmp_path, monkeypatch, 
     import torchvision
     from safetensors.torch import load_file
 
-    from cudaghr.networks.pretrained import imagenet_file
+    from cudaghr.nn.pretrained import imagenet_file
 
     name = {"alex": "alexnet", "vgg": "vgg16"}[backbone]
     network = torchvision.models.get_model(name)

@@ -6,14 +6,15 @@ import torch
 import torch.nn.functional as F
 from torch import nn
 
-from cudaghr.config import EstimatorNetwork, Networks, Recipe
-from cudaghr.geometry import angular_error, rotation_matrices
-from cudaghr.methods.estimator import augmented
-from cudaghr.networks.discriminators import Critics, GazeEncoder
-from cudaghr.networks.estimators import Estimator
-from cudaghr.networks.layers import UpsampledConv, VolumeRotation
-from cudaghr.networks.norm import instance_norm
-from cudaghr.networks.redirector import Redirector
+from cudaghr.data.augmentation import augmented
+from cudaghr.models.cudaghr import CudaGhr, Discriminators, GazeEncoder
+from cudaghr.models.cudaghr_generator import CudaGhrNetworkConfig
+from cudaghr.models.estimator import Estimator, EstimatorNetworkConfig
+from cudaghr.nn.geometry import angular_error, rotation_matrices
+from cudaghr.nn.kernels.norm import instance_norm
+from cudaghr.nn.kernels.rotation import VolumeRotation
+from cudaghr.nn.layers import UpsampledConv
+from cudaghr.training.methods.cudaghr import CudaGhrConfig
 
 
 @pytest.fixture(autouse=True)
@@ -32,7 +33,7 @@ def assert_same_with_gradients(ours, plain, inputs):
 
 
 def test_parameter_counts_are_the_authors():
-    redirector, critics = Redirector(Networks()), Critics(Networks())
+    redirector, critics = CudaGhr(CudaGhrNetworkConfig()), Discriminators(CudaGhrNetworkConfig())
     counts = {
         redirector.appearance: 2_256_592,
         redirector.gaze: 42,
@@ -40,7 +41,7 @@ def test_parameter_counts_are_the_authors():
         redirector.generator: 7_781_027 - 32_768 - 2 * (256 + 128 + 256 + 64 + 32),
         critics.source: 2_763_841,
         critics.latent: 1_825,
-        Estimator(EstimatorNetwork()): 23_516_228,
+        Estimator(EstimatorNetworkConfig()): 23_516_228,
     }
     for network, count in counts.items():
         assert sum(parameter.numel() for parameter in network.parameters()) == count
@@ -114,5 +115,7 @@ def test_mirroring_augmentation_negates_both_yaws():
 
 
 def test_the_papers_schedule():
-    rates = [Recipe().schedule.rate_at(step) for step in (0, 34_479, 34_480, 159_999, 160_000)]
+    rates = [
+        CudaGhrConfig().schedule.rate_at(step) for step in (0, 34_479, 34_480, 159_999, 160_000)
+    ]
     assert rates == pytest.approx([5e-4, 5e-4, 4e-4, 5e-4 * 0.8**4, 5e-4])

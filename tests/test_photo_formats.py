@@ -6,11 +6,11 @@ import numpy as np
 import pillow_heif
 import pytest
 from PIL import ExifTags, Image, ImageOps
-from sitter import Oracle, photo
+from portraits import Oracle, photo
 
 import cudaghr
 from gazeprep import GazeError
-from gazeprep.pictures import Picture
+from gazeprep.media.pictures import Picture
 
 TAG = ExifTags.Base
 pillow_heif.register_heif_opener()

@@ -6,17 +6,17 @@ import cv2
 import numpy as np
 import pytest
 from PIL import ExifTags, Image, ImageCms
-from sitter import CAMERA, OWN, PERSON, Oracle, near_the_eyes, photo, scene
+from portraits import CAMERA, OWN, PERSON, Oracle, near_the_eyes, photo, scene
 
 import cudaghr
-from cudaghr.photos.change import mask
-from cudaghr.photos.table import as_row, save_table
+from cudaghr.inference.photos.table import as_row, save_table
+from cudaghr.inference.photos.warp_field import eye_mask
 from gazeprep import Camera, GazeError, StripFile, find_faces, inspect, preprocess
-from gazeprep.arrows import GAZE_COLOUR
-from gazeprep.normalization import View
-from gazeprep.synth.layouts import save_calibration
+from gazeprep.geometry.arrows import GAZE_COLOUR
+from gazeprep.geometry.normalization import View
+from gazeprep.media.video import write_video
+from gazeprep.synth.layouts.common import save_calibration
 from gazeprep.synth.render import render
-from gazeprep.video import write_video
 
 
 def changed(before, after):
@@ -72,7 +72,9 @@ def test_the_masks_edge_shows_no_step():
     before = photo()
     after = cudaghr.redirect_image(Oracle(), before, np.radians([-10, -15]))
     (face,) = find_faces(before, CAMERA)
-    inside = cv2.warpPerspective(mask(face.view.head), face.view.homography(CAMERA), (480, 360)) > 0
+    inside = (
+        cv2.warpPerspective(eye_mask(face.view.head), face.view.homography(CAMERA), (480, 360)) > 0
+    )
     rim = inside & ~(cv2.erode(inside.view(np.uint8), np.ones((3, 3))) > 0)
     difference = cv2.absdiff(before, after).max(2)
     assert difference[inside].max() > 100 and not difference[~inside].any()
@@ -209,12 +211,12 @@ def test_a_strip_file_gets_labels_to_match(prepared, trained, tmp_path):
 
 
 def test_estimates_are_also_in_the_real_cameras_frame(tmp_path):
-    shot = scene(origin=(60, -40, 330))
-    Image.fromarray(render(PERSON, shot)).save(tmp_path / "=me.png")
-    save_calibration(tmp_path / "lens.yml", CAMERA, shot.size)
+    video_frame = scene(origin=(60, -40, 330))
+    Image.fromarray(render(PERSON, video_frame)).save(tmp_path / "=me.png")
+    save_calibration(tmp_path / "lens.yml", CAMERA, video_frame.size)
     options = {"calibration": tmp_path / "lens.yml", "overlay": tmp_path / "arrows.png"}
     (row,) = map(as_row, cudaghr.estimate(Oracle(), tmp_path / "=me.png", **options))
-    true = shot.target - [60, -40, 330]
+    true = video_frame.target - [60, -40, 330]
     assert [row[f"camera_gaze_{a}"] for a in "xyz"] == pytest.approx(
         true / np.linalg.norm(true), abs=0.015
     )
@@ -222,7 +224,7 @@ def test_estimates_are_also_in_the_real_cameras_frame(tmp_path):
     assert row["gaze_yaw_deg"] == pytest.approx(12) and row["intrinsics"] == "supplied"
     drawn = np.array(Image.open(tmp_path / "arrows.png"))
     yellow = np.argwhere(np.abs(drawn - np.array(GAZE_COLOUR)).max(2) < 60)
-    left_eye = CAMERA.project(shot.pose.apply(np.array([[-32.5, 0, 0]])))[0]
+    left_eye = CAMERA.project(video_frame.pose.apply(np.array([[-32.5, 0, 0]])))[0]
     assert yellow[:, 1].min() < left_eye[0] - 15  # Positive yaw is toward image left.
 
 

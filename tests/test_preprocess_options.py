@@ -8,12 +8,12 @@ import torch
 from conftest import assert_same_strips
 
 from gazeprep import Flag, Frame, GazeError, Recording, StripFile, preprocess, strip_from_image
-from gazeprep.angles import error_degrees, to_angles
-from gazeprep.camera import Camera
-from gazeprep.face_shape import FaceModel
-from gazeprep.head_pose import FACE_POINTS, Pose, fit_pose
+from gazeprep.geometry.angles import error_degrees, to_angles
+from gazeprep.geometry.camera import Camera
+from gazeprep.geometry.face_shape import FaceModel
+from gazeprep.geometry.head_pose import FACE_POINTS, Pose, fit_pose
 from gazeprep.synth.datasets import person_and_rng
-from gazeprep.synth.layouts import landmarks
+from gazeprep.synth.layouts.common import landmarks
 from gazeprep.synth.render import render
 from gazeprep.synth.scene import DAYLIGHT, Scene
 
@@ -134,7 +134,7 @@ def test_fan_in_batches_equals_the_librarys_own_calls(raw, tmp_path, monkeypatch
     from face_alignment.models import FAN
     from PIL import Image
 
-    from gazeprep.landmarks import fan
+    from gazeprep.faces.landmarkers import fan
 
     monkeypatch.setattr(torch.hub, "_hub_dir", None)
     torch.manual_seed(0)

@@ -13,8 +13,8 @@ import torch
 from conftest import ROOT, unavailable
 from safetensors.torch import load_file
 
-from cudaghr.hardware import can_compile
-from cudaghr.training import rendezvous
+from cudaghr.runtime import rendezvous
+from cudaghr.runtime.hardware import can_compile
 
 # A batch of 5 gives the processes uneven shares.
 SETTINGS = {"batch_size": 5, "consistency_from": 0, "consistency_rise": 0}

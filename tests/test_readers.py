@@ -11,12 +11,12 @@ import pytest
 from PIL import Image
 
 from gazeprep import Entry, Flag, Frame, GazeError, Recording, StripFile, preprocess, source_split
-from gazeprep.angles import error_degrees
-from gazeprep.camera import Camera
-from gazeprep.readers import OUTPUT_NAMES, reader_for
+from gazeprep.geometry.angles import error_degrees
+from gazeprep.geometry.camera import Camera
+from gazeprep.media.video import write_video
+from gazeprep.readers.registry import OUTPUT_NAMES, reader_for
 from gazeprep.synth.datasets import TRUTH_FILE, synthesize
 from gazeprep.synth.scene import Scene
-from gazeprep.video import write_video
 
 
 def dark_centre(strip):

@@ -26,9 +26,9 @@ from gazeprep import (
     preprocess,
     strip_from_image,
 )
-from gazeprep.faces import FaceTracker
-from gazeprep.pictures import Picture
-from gazeprep.video import write_video
+from gazeprep.faces.tracking import FaceTracker
+from gazeprep.media.pictures import Picture
+from gazeprep.media.video import write_video
 
 
 @pytest.fixture(scope="module")

@@ -6,9 +6,9 @@ import numpy as np
 import pytest
 
 from gazeprep import Camera, StripFile, preprocess, strip_from_image
-from gazeprep.angles import error_degrees
-from gazeprep.head_pose import FACE_POINTS, POSE_LANDMARKS, Pose
-from gazeprep.normalization import View
+from gazeprep.geometry.angles import error_degrees
+from gazeprep.geometry.head_pose import FACE_POINTS, POSE_LANDMARKS, Pose
+from gazeprep.geometry.normalization import View
 
 REAL = {
     "gazecapture": ("gazecapture_layout", "GazeCapture"),

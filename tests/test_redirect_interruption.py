@@ -10,13 +10,13 @@ import time
 import numpy as np
 import pytest
 from PIL import Image
-from sitter import Oracle, photo
+from portraits import Oracle, photo
 
 import cudaghr
-from cudaghr.photos.estimate import estimating
-from cudaghr.photos.table import save_table
+from cudaghr.inference.photos.estimate import estimating
+from cudaghr.inference.photos.table import save_table
 from gazeprep import GazeError
-from gazeprep.video import write_video
+from gazeprep.media.video import write_video
 
 KILLS = 4
 LINES = {
@@ -50,7 +50,9 @@ def command(folder, line, ready):
 def run(folder, line, kill=None, after=120):
     """The exit code, and the seconds since the model was loaded. Forking saves the imports."""
     context = multiprocessing.get_context("forkserver")
-    context.set_forkserver_preload(["cudaghr.photos.redirect", "cudaghr.photos.table"])
+    context.set_forkserver_preload(
+        ["cudaghr.inference.photos.redirect", "cudaghr.inference.photos.table"]
+    )
     loaded, ready = context.Pipe()
     process = context.Process(target=command, args=(folder, line, ready))
     process.start()

@@ -13,8 +13,8 @@ import torch
 from conftest import ROOT
 
 import cudaghr
-from cudaghr.exporting import equalized
-from cudaghr.model_file import Bundle
+from cudaghr.inference.export import equalized
+from cudaghr.models.bundle import Bundle
 from gazeprep import GazeError, StripFile, equalize
 
 

@@ -12,7 +12,7 @@ import pytest
 from conftest import chromium
 from PIL import ExifTags, Image
 from playwright.sync_api import expect, sync_playwright
-from sitter import near_the_eyes, photo, scene
+from portraits import near_the_eyes, photo, scene
 
 expect.set_options(timeout=60_000)
 

@@ -14,9 +14,10 @@ from safetensors.torch import load_file
 
 import cudaghr
 from cudaghr import Options, Pace
-from cudaghr.methods.cudaghr import LOSSES, CudaGhr
+from cudaghr.data.datasets import LabelledStrips
+from cudaghr.data.samplers import ShuffledSampler
 from cudaghr.training.loop import Stopped
-from cudaghr.training.strips import LabelledStrips, Shuffled
+from cudaghr.training.methods.cudaghr import CudaGhrModule, LossWeights
 from gazeprep import Flag, GazeError, StripFile, split
 
 EVERY_LOSS = {"consistency_from": 0, "consistency_rise": 0}
@@ -52,7 +53,7 @@ def metrics(run):
 
 def test_a_run_folder_has_everything(tiny_run):
     assert [record["step"] for record in metrics(tiny_run)] == [1, 3]
-    assert {"seconds", "discriminators", *LOSSES} <= metrics(tiny_run)[0].keys()
+    assert {"seconds", "discriminators", *LossWeights.model_fields} <= metrics(tiny_run)[0].keys()
     assert [path.name for path in (tiny_run / "samples").iterdir()] == ["0000003.png"]
     assert list((tiny_run / "tensorboard").glob("events.*"))
     assert (
@@ -122,8 +123,10 @@ def test_a_loss_that_is_not_finite_leaves_the_checkpoint(train, monkeypatch):
     before = {
         name: (run / name).read_bytes() for name in ("checkpoint.safetensors", "model.safetensors")
     }
-    fooling = CudaGhr._fooling
-    monkeypatch.setattr(CudaGhr, "_fooling", lambda *args: [v * np.nan for v in fooling(*args)])
+    fooling = CudaGhrModule._fooling
+    monkeypatch.setattr(
+        CudaGhrModule, "_fooling", lambda *args: [v * np.nan for v in fooling(*args)]
+    )
     with pytest.raises(GazeError, match=r"not finite.*step 2 is intact"):
         train("run", 5)
     assert before == {name: (run / name).read_bytes() for name in before}
@@ -149,7 +152,7 @@ def test_another_run_is_not_overwritten(train, tmp_path, target_copy):
 def test_overwriting_keeps_the_old_run_until_the_new_one_is_whole(train, monkeypatch):
     run, replacing = train("run", 1), {"seed": 1, "options": Options(overwrite=True)}
     (run / "notes.txt").write_text("mine")
-    before, taken, real = (run / "model.safetensors").read_bytes(), [], CudaGhr.mode
+    before, taken, real = (run / "model.safetensors").read_bytes(), [], CudaGhrModule.mode
 
     def mode(self, step, logged):
         taken.append(step)
@@ -157,7 +160,7 @@ def test_overwriting_keeps_the_old_run_until_the_new_one_is_whole(train, monkeyp
             signal.raise_signal(signal.SIGTERM)
         return real(self, step, logged)
 
-    monkeypatch.setattr(CudaGhr, "mode", mode)
+    monkeypatch.setattr(CudaGhrModule, "mode", mode)
     with pytest.raises(Stopped, match="step 2"):
         train("run", 4, **replacing)
     assert (run / "model.safetensors").read_bytes() == before
@@ -235,7 +238,7 @@ def test_the_best_weights_by_validation_are_the_model(domains, tmp_path):
     ).folder
     totals = [record["val_gaze_error"] + record["val_head_error"] for record in metrics(run)]
     assert np.argmin(totals) < len(totals) - 1
-    from gazeprep.angles import error_degrees
+    from gazeprep.geometry.angles import error_degrees
 
     strips = StripFile(domains[0])
     readings = np.stack(cudaghr.load(run).estimate(strips.pixels("r003")), 1)
@@ -271,7 +274,7 @@ def test_rows_without_a_trusted_label_are_not_learned_from(target_copy):
 
 
 def test_each_epoch_has_every_strip_once():
-    order = Shuffled(size=10, batch_size=4, seed=[0])
+    order = ShuffledSampler(size=10, batch_size=4, seed=[0])
     first, second = np.concatenate([order.indices(step) for step in range(5)]).reshape(2, 10)
     assert sorted(first) == sorted(second) == list(range(10))
     assert list(first) != list(second)

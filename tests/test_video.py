@@ -4,17 +4,17 @@ import av
 import cv2
 import numpy as np
 import pytest
-from sitter import CAMERA, OWN, Oracle, near_the_eyes, photo, scene
+from portraits import CAMERA, OWN, Oracle, near_the_eyes, photo, scene
 
 import cudaghr
-from cudaghr.photos.aim import Aim
-from cudaghr.photos.editing import Tally, edited_shots
-from cudaghr.photos.reading import read_shots
+from cudaghr.inference.photos.editing import RedirectStats, edited_frames
+from cudaghr.inference.photos.reading import read_frames
+from cudaghr.inference.photos.target import RedirectTarget
 from gazeprep import Entry, GazeError
-from gazeprep.faces import FaceTracker
-from gazeprep.media import lens_for
-from gazeprep.smoothing import Steadier
-from gazeprep.video import Video, video_frames, whole_length
+from gazeprep.faces.smoothing import OneEuroFilter
+from gazeprep.faces.tracking import FaceTracker
+from gazeprep.media.items import lens_for
+from gazeprep.media.video import Video, video_frames, whole_length
 
 MILLISECOND = Fraction(1, 1000)
 
@@ -69,9 +69,12 @@ def pictures(path):
 
 def edited(model, path):
     with Video.opened(Entry.at(path)) as video:
-        batches = read_shots(model, video.batches(), lens_for(None), None, smooth=True)
-        aim = Aim.of(model.card, [0, 0], None)
-        return [(shot.pixels, after) for shot, after in edited_shots(model, batches, aim, Tally())]
+        batches = read_frames(model, video.batches(), lens_for(None), None, smooth=True)
+        aim = RedirectTarget.of(model.card, [0, 0], None)
+        return [
+            (video_frame.pixels, after)
+            for video_frame, after in edited_frames(model, batches, aim, RedirectStats())
+        ]
 
 
 @pytest.mark.parametrize(
@@ -132,9 +135,9 @@ def test_a_still_clip_stays_still(trained, tmp_path):
 
 
 def test_the_filter_holds_a_trembling_value_and_follows_a_saccade():
-    steadied, rng = Steadier(0.7, 20, np.radians(0.4)), np.random.default_rng(0)
+    smoothed, rng = OneEuroFilter(0.7, 20, np.radians(0.4)), np.random.default_rng(0)
     degrees = np.repeat([0, 20], 60)[:, None] + rng.normal(0, 0.3, (120, 2))
-    found = np.degrees([steadied(np.radians(value), at / 30) for at, value in enumerate(degrees)])
+    found = np.degrees([smoothed(np.radians(value), at / 30) for at, value in enumerate(degrees)])
     assert np.ptp(found[30:60], axis=0).max() < 0.05 and np.abs(found[61:] - 20).max() < 1.5
 
 

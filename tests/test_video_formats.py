@@ -6,12 +6,12 @@ import av
 import cv2
 import numpy as np
 import pytest
-from sitter import CAMERA, SIZE, Oracle, near_the_eyes, photo, scene
+from portraits import CAMERA, SIZE, Oracle, near_the_eyes, photo, scene
 from test_video import pictures, record
 
 import cudaghr
 from gazeprep import Camera, Entry
-from gazeprep.synth.layouts import save_calibration
+from gazeprep.synth.layouts.common import save_calibration
 
 
 def film(path, images, codec="libx264", sound=None, options=None, prepare=None):

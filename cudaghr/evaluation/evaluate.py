@@ -1,37 +1,44 @@
 """The whole of `gaze evaluate`."""
 
+import os
 from collections.abc import Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
 from gazeprep.errors import GazeError
 from gazeprep.files import AnyPath, atomic, creating
+from gazeprep.geometry.camera import VirtualCamera
 from gazeprep.inspection.checks import open_checked
-from gazeprep.strip_file import StripFile
+from gazeprep.store.strip_file import StripFile
 
-from ..hardware import Hardware
+from ..data.datasets import is_trusted
+from ..data.pairs import Density, Pairs
+from ..inference.model import Model, load
 from ..locations import SOURCE, TARGET
-from ..model import Model, load
-from ..training.strips import is_trusted
+from ..runtime.hardware import Hardware
 from .judges import disagreement, incompetence, judge_beside, require_independent
-from .measures import measure
-from .pairs import Density, Pairs
-from .results import INDEPENDENT, TASK, Evaluation, Verdict
+from .measures import Scored, measure
+from .protocols import Judge, OnnxJudge, OnnxRedirector, Outside, Redirector
+from .requests import DrawnFile
+from .results import INDEPENDENT, TASK, Evaluation, JudgeScores
 from .similarity import Lpips
 from .tables import as_latex
 
 SUBSETS = ("unseen", "seen", "all")
+AnyRedirector = AnyPath | Model | Redirector
+AnyJudge = AnyPath | Model | Judge
 
 
 @dataclass(frozen=True)
 class Protocol:
-    """How to score, and where the reports go."""
+    """How `evaluate` scores, and where its `html` and `latex` reports go."""
 
-    judge: AnyPath | None = None
-    """By default, the one that `gaze train-estimator --judge` left beside the first model."""
+    judge: AnyJudge | Sequence[AnyJudge] | None = None
+    """One judge or several. By default, the one that `train_estimator` left beside the model."""
     lpips: str = "alex"
     """`alex`, `vgg` or `none`."""
     subsets: Sequence[str] | None = None
@@ -72,44 +79,76 @@ class Protocol:
 
 
 def evaluate(
-    models: AnyPath | Sequence[AnyPath],
+    models: AnyRedirector | Sequence[AnyRedirector],
     source: AnyPath = SOURCE,
     target: AnyPath = TARGET,
     protocol: Protocol | None = None,
 ) -> Evaluation:
-    """Score models on the same pairs and targets. The paper's judge is the first's task network."""
+    """Score redirectors on the same strips of `target`, at angles like those of `source`.
+
+    A model or a judge is a path to one of ours, a loaded `Model`, an ONNX file, or any object that
+    fits `Redirector` or `Judge`. A model can also be a file of requests with its pictures.
+    The first of our models that has a task network lends it as a judge, as in the paper.
+    """
     protocol = protocol or Protocol()
-    paths = [str(path) for path in (models if isinstance(models, list | tuple) else [models])]
     with protocol.reports():
-        return _evaluate(paths, source, target, protocol)
+        return _evaluate(_listed(models), source, target, protocol)
 
 
-def _evaluate(paths: list[str], source: AnyPath, target: AnyPath, protocol: Protocol) -> Evaluation:
+def _listed(some: Any) -> list[Any]:
+    return list(some) if isinstance(some, list | tuple) else [some]
+
+
+def is_ours(model: object) -> bool:
+    is_path = isinstance(model, str | os.PathLike)
+    return isinstance(model, Model) or (
+        is_path and not str(model).lower().endswith((".onnx", ".h5"))
+    )
+
+
+def _opened(model: Any, crop: VirtualCamera, protocol: Protocol) -> Scored:
+    if is_ours(model):
+        return (
+            model if isinstance(model, Model) else load(model, protocol.precision, protocol.device)
+        )
+    if not isinstance(model, str | os.PathLike):
+        return Outside(model, crop)
+    if Path(model).suffix.lower() == ".h5":
+        return DrawnFile(Path(model), crop)
+    graph = OnnxRedirector(Path(model))
+    return Outside(graph if "gaze" in graph.inputs else OnnxJudge(Path(model)), crop)
+
+
+def _judges(models: list[Scored], source: StripFile, protocol: Protocol) -> dict[str, Scored]:
+    """The task network comes first, then `independent`, then the rest under their own names."""
+    able = [m for m in models if isinstance(m, Model) and m.card.estimator and not m.card.personal]
+    judges: dict[str, Scored] = {TASK: able[0]} if able else {}
+    named = protocol.judge or (able and judge_beside(able[0].name, source)) or []
+    for at, each in enumerate(_listed(named)):
+        judge = _opened(each, source.crop, protocol)
+        require_independent(judge, [model.card for model in models], source)
+        judge.card.require_fit(source, protocol.mixed_poses)
+        judges[f"{at + 1}: {judge}" if at else INDEPENDENT] = judge
+    if not judges:
+        raise GazeError(
+            f"{models[0]} has no task network to judge with. Name a judge with --judge."
+        )
+    return judges
+
+
+def _evaluate(
+    models: list[Any], source: AnyPath, target: AnyPath, protocol: Protocol
+) -> Evaluation:
     source_file, target_file = open_checked(source), open_checked(target)
-    loaded = [load(path, protocol.precision, protocol.device) for path in paths]
-    for path, model in zip(paths, loaded, strict=True):
-        model.card.require_redirector(path)
+    loaded = [_opened(model, target_file.crop, protocol) for model in models]
+    for model in loaded:
+        model.card.require("gaze", name=model)
         for file in (source_file, target_file):
             model.card.require_fit(file, protocol.mixed_poses)
     subsets = _subsets(loaded, target_file, protocol.subsets)
-    subjects = [
-        name for name in target_file.subjects if any(name in some for some in subsets.values())
-    ]
+    subjects = [name for name in target_file.subjects if any(name in s for s in subsets.values())]
     density, similarity = Density.of(source_file), protocol.prepared(target_file)
-    able = [
-        at for at, model in enumerate(loaded) if model.card.estimator and not model.card.personal
-    ]
-    if not able:
-        raise GazeError(f"{paths[0]} has no task network to judge with. Import it with --task-net.")
-    judges, judge_path = (
-        {TASK: loaded[able[0]]},
-        protocol.judge or judge_beside(paths[able[0]], source_file),
-    )
-    if judge_path:
-        judges[INDEPENDENT] = judge = load(judge_path, protocol.precision, protocol.device)
-        require_independent(judge, judge_path, [model.card for model in loaded], source_file)
-        judge.card.require_fit(source_file, protocol.mixed_poses)
-
+    judges = _judges(loaded, source_file, protocol)
     pairs = [Pairs.draw(target_file, name, density, protocol.seed) for name in subjects]
     if protocol.true_labels and not is_trusted(target_file, subjects).all():
         raise GazeError(f"--true-labels needs a label for every strip of {target}.")
@@ -123,17 +162,17 @@ def _evaluate(paths: list[str], source: AnyPath, target: AnyPath, protocol: Prot
             at for at, model in enumerate(loaded) if subset == "all" or not model.card.imported
         ]
         verdicts[subset] = {
-            name: Verdict.of(measures, name, people, places, protocol.seed) for name in judges
+            name: JudgeScores.of(measures, name, people, places, protocol.seed) for name in judges
         }
     setting: dict[str, str | int | None] = {
         "source": str(source),
         "target": str(target),
         "seed": protocol.seed,
-        "task_network": paths[able[0]],
-        "input_angles": "true labels" if protocol.true_labels else "task network",
-        "independent_judge": str(judge_path) if judge_path else None,
+        "task_network": str(judges[TASK]) if TASK in judges else None,
+        "input_angles": "true labels" if protocol.true_labels else next(iter(judges)),
+        "independent_judge": str(judges[INDEPENDENT]) if INDEPENDENT in judges else None,
         "lpips_backbone": protocol.lpips,
-        "precision": loaded[0].hardware.precision,
+        "precision": next((m.hardware.precision for m in loaded if isinstance(m, Model)), None),
     }
     methods, cautions = [model.card.method for model in loaded], _cautions(judges, source_file)
     labels = np.vstack([own.labels for own in pairs])
@@ -143,19 +182,28 @@ def _evaluate(paths: list[str], source: AnyPath, target: AnyPath, protocol: Prot
         for name in judges
         if (problem := disagreement(measures, name, labels))
     ]
-    evaluation = Evaluation(paths, methods, subsets, verdicts, setting, cautions, measures)
+    evaluation = Evaluation(
+        list(map(str, loaded)), methods, subsets, verdicts, setting, cautions, measures
+    )
     if protocol.latex:
         with atomic(Path(protocol.latex)) as temporary:
             temporary.write_text(as_latex(evaluation), "utf-8")
     if protocol.html:
         from .page import write_page
 
-        write_page(Path(protocol.html), evaluation, loaded, judges[TASK], source_file, target_file)
+        write_page(
+            Path(protocol.html),
+            evaluation,
+            loaded,
+            next(iter(judges.values())),
+            source_file,
+            target_file,
+        )
     return evaluation
 
 
 def _subsets(
-    models: list[Model], target: StripFile, asked: Sequence[str] | None
+    models: list[Scored], target: StripFile, asked: Sequence[str] | None
 ) -> dict[str, list[str]]:
     """Seen means seen by any of the models, so that all are compared on the same people."""
     seen = {subject for model in models for subject in model.card.has_seen(target)}
@@ -165,15 +213,17 @@ def _subsets(
         subsets["unseen"] = [name for name in target.subjects if name not in seen]
     for name in asked or ():
         if name not in subsets:
-            raise GazeError("An imported model does not record whom it saw. Use --subset all.")
+            raise GazeError(
+                "An imported or outside model does not record whom it saw. Use --subset all."
+            )
         if not subsets[name]:
             raise GazeError(f"No subject of {target.path} is {name}. Use another --subset.")
     return {name: subsets[name] for name in asked or SUBSETS if subsets.get(name)}
 
 
-def _cautions(judges: dict[str, Model], source: StripFile) -> list[str]:
+def _cautions(judges: dict[str, Scored], source: StripFile) -> list[str]:
     cautions = []
-    if problem := incompetence(judges[TASK], source):
+    if TASK in judges and (problem := incompetence(judges[TASK], source)):
         cautions.append(f"The task network's figures mean nothing: {problem}.")
     if INDEPENDENT not in judges:
         cautions.append(

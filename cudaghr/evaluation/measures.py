@@ -2,33 +2,23 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Protocol
 
 import numpy as np
 
-from gazeprep.angles import error_degrees, label_errors
-from gazeprep.dataset import StripDataset
+from gazeprep.geometry.angles import error_degrees, label_errors
 from gazeprep.progress import progress_bar
-from gazeprep.strip_file import StripFile
-from gazeprep.workers import thread_workers
+from gazeprep.runtime.workers import thread_workers
+from gazeprep.store.dataset import StripDataset
+from gazeprep.store.strip_file import StripFile
 
-from ..model import Model
-from ..training.strips import Strips
-from .pairs import Density, Pairs
+from ..data.images import equalize_all
+from ..data.pairs import Density, Pairs
+from ..inference.model import Model
+from .protocols import GAZE, HEAD, Outside
 
 ERRORS = ("gaze_error", "head_error", "gaze_to_head", "head_to_gaze")
-GAZE, HEAD = slice(0, 2), slice(2, 4)
 Similarity = Callable[[np.ndarray, np.ndarray], np.ndarray]
-
-
-class Judge(Protocol):
-    def estimate(self, pixels: np.ndarray, equalized: bool) -> tuple[np.ndarray, np.ndarray]: ...
-
-
-class Redirects(Protocol):
-    def variants(
-        self, pixels: np.ndarray, wanted: np.ndarray, equalized: bool, own: np.ndarray | None
-    ) -> np.ndarray: ...
+Scored = Model | Outside
 
 
 @dataclass(frozen=True, eq=False)
@@ -46,10 +36,27 @@ class Measures:
 
 
 def one_at_a_time(wanted: np.ndarray) -> np.ndarray:
-    """(N, 3, 4): keep both factors, move gaze alone, move the head alone."""
+    """Return (N, 3, 4) requests: keep both factors, move gaze alone, and move the head alone."""
     asked = np.full((len(wanted), 3, 4), np.nan, np.float32)
     asked[:, 1, GAZE], asked[:, 2, HEAD] = wanted[:, GAZE], wanted[:, HEAD]
     return asked
+
+
+def with_partner(asked: np.ndarray, labels: np.ndarray) -> np.ndarray:
+    return np.concatenate([asked, labels[:, None]], 1)
+
+
+def drawn_by(
+    model: Scored,
+    pixels: np.ndarray,
+    asked: np.ndarray,
+    equalized: bool,
+    own: np.ndarray | None = None,
+) -> tuple[np.ndarray, bool]:
+    """Return what a model draws, as far as it is able, and whether that is equalized."""
+    if "head" not in model.card.abilities:
+        asked = np.where([False, False, True, True], np.nan, asked)
+    return model.variants(pixels, asked, equalized, own), equalized or model.card.equalized
 
 
 def errors_of(readings: np.ndarray, wanted: np.ndarray) -> np.ndarray:
@@ -60,21 +67,17 @@ def errors_of(readings: np.ndarray, wanted: np.ndarray) -> np.ndarray:
     return np.stack([error_degrees(a[:, factor], b[:, factor]) for a, b, factor in pairs], 1)
 
 
-def read(judge: Judge, pixels: np.ndarray) -> np.ndarray:
-    """(..., 4) for equalized strips in any number of leading axes."""
-    labels = np.hstack(judge.estimate(pixels.reshape(-1, *pixels.shape[-3:]), equalized=True))
+def read(judge: Scored, pixels: np.ndarray, equalized: bool) -> np.ndarray:
+    """Return (..., 4) readings of strips in any number of leading axes."""
+    labels = np.hstack(judge.estimate(pixels.reshape(-1, *pixels.shape[-3:]), equalized))
     return labels.reshape(*pixels.shape[:-3], 4)
-
-
-def read_all(judge: Judge, strips: Strips) -> np.ndarray:
-    return np.vstack([read(judge, pixels) for pixels in strips.batches()])
 
 
 def measure(
     file: StripFile,
     pairs: Sequence[Pairs],
-    models: Sequence[Redirects],
-    judges: Mapping[str, Judge],
+    models: Sequence[Scored],
+    judges: Mapping[str, Scored],
     similarity: Similarity | None = None,
     *,
     true_labels: bool = False,
@@ -83,7 +86,7 @@ def measure(
     progress: bool = False,
 ) -> Measures:
     """A model that needs an input's own angles gets the first judge's, or the true labels."""
-    dataset = StripDataset(file, [own.subject for own in pairs], equalized=True)
+    dataset = StripDataset(file, [own.subject for own in pairs])
     counts = [len(own.labels) for own in pairs]
     starts = np.cumsum([0, *counts[:-1]])
     partners = np.concatenate(
@@ -110,20 +113,25 @@ def measure(
         for rows, pixels, others in loader.map(load, range(0, len(labels), batch_size)):
             asked = one_at_a_time(wanted[rows])
             if similarity:
-                asked = np.concatenate([asked, labels[partners[rows], None]], 1)
-                lpips[rows, -1] = similarity(pixels, others)
+                asked = with_partner(asked, labels[partners[rows]])
+                others = equalize_all(others, not file.equalized)
+                lpips[rows, -1] = similarity(equalize_all(pixels, not file.equalized), others)
             for name, judge in judges.items():
-                real[name][rows] = read(judge, pixels)
-                errors[name][rows, -1] = errors_of(
-                    real[name][rows, None].repeat(3, 1), wanted[rows]
-                )
+                real[name][rows] = readings = read(judge, pixels, file.equalized)
+                errors[name][rows, -1] = errors_of(readings[:, None].repeat(3, 1), wanted[rows])
             own = (labels if true_labels else next(iter(real.values())))[rows]
             for place, model in enumerate(models):
-                drawn = model.variants(pixels, asked, equalized=True, own=own)
+                known = own if np.isfinite(own).all() else None
+                drawn, equalized = drawn_by(model, pixels, asked, file.equalized, known)
                 for name, judge in judges.items():
-                    errors[name][rows, place] = errors_of(read(judge, drawn[:, :3]), wanted[rows])
+                    found = errors_of(read(judge, drawn[:, :3], equalized), wanted[rows])
+                    if "head" not in model.card.abilities:
+                        found[:, 1::2] = np.nan
+                    errors[name][rows, place] = found
                 if similarity:
-                    lpips[rows, place] = similarity(drawn[:, 3], others)
+                    lpips[rows, place] = similarity(
+                        equalize_all(drawn[:, 3], not equalized), others
+                    )
             bar.update(len(rows))
     lpips[np.isnan(labels[partners, 0])] = np.nan
     own_errors = {name: label_errors(readings, labels) for name, readings in real.items()}
@@ -131,7 +139,7 @@ def measure(
 
 
 def mean_errors(
-    model: Model, judge: Judge, source: StripFile, target: StripFile, subjects: Sequence[str]
+    model: Model, judge: Scored, source: StripFile, target: StripFile, subjects: Sequence[str]
 ) -> np.ndarray:
     """Gaze and head error of the model, of doing nothing, and of the judge on real strips."""
     density = Density.of(source)

@@ -1,20 +1,22 @@
 """An evaluation as one HTML page, with the paper's Figure 3."""
 
 from collections.abc import Sequence
+from itertools import cycle
 from pathlib import Path
 
 import numpy as np
 from matplotlib.figure import Figure
 
 from gazeprep import pages
-from gazeprep.angles import error_degrees
-from gazeprep.splits import source_split
-from gazeprep.strip_file import StripFile
+from gazeprep.geometry.angles import error_degrees
+from gazeprep.store.splits import source_split
+from gazeprep.store.strip_file import StripFile
 
-from ..images import tiled
-from ..model import Model
-from ..training.strips import LabelledStrips, Strips
-from .measures import ERRORS, GAZE, HEAD, one_at_a_time, read
+from ..data.datasets import LabelledStrips, Strips
+from ..data.images import tiled
+from .measures import ERRORS, Scored, drawn_by, one_at_a_time, read
+from .protocols import GAZE, HEAD
+from .requests import DrawnFile
 from .results import Evaluation
 from .tables import HEADINGS, cell, setting_lines, tables
 
@@ -24,8 +26,8 @@ _EXAMPLES, _BIN_DEGREES, _FEWEST_IN_A_BIN = 8, 5, 5
 def write_page(
     path: Path,
     evaluation: Evaluation,
-    models: Sequence[Model],
-    judge: Model,
+    models: Sequence[Scored],
+    judge: Scored,
     source: StripFile,
     target: StripFile,
 ) -> None:
@@ -37,22 +39,32 @@ def write_page(
         setting=setting_lines(evaluation),
         tables=list(tables(evaluation)),
         subset=subset,
-        examples=_examples(models, judge, source, Strips(target, subjects)),
+        examples=_examples(
+            models, judge, source, Strips(target, subjects, all(m.card.equalized for m in models))
+        ),
         curves=_against_angle(evaluation, subjects),
         per_subject=_per_subject(evaluation),
     )
 
 
 def _examples(
-    models: Sequence[Model], judge: Model, source: StripFile, target: Strips
+    models: Sequence[Scored], judge: Scored, source: StripFile, target: Strips
 ) -> dict[str, np.ndarray]:
-    guides = LabelledStrips(source, source_split(source).train)
+    """A file of drawn strips cannot draw others, so its column stays white."""
+    guides = LabelledStrips(source, source_split(source).train, target.equalized)
     rows, pixels = guides.spread(_EXAMPLES), target.pixels(target.spread(_EXAMPLES))
-    asked = one_at_a_time(guides.labels[rows])[:, 1:]
-    drawn = [model.variants(pixels, asked, True, read(judge, pixels)) for model in models]
+    asked, own = one_at_a_time(guides.labels[rows]), read(judge, pixels, target.equalized)
+    drawn = [
+        np.full_like(pixels[:, None].repeat(3, 1), 255)
+        if isinstance(model, DrawnFile)
+        else drawn_by(
+            model, pixels, asked, target.equalized, own if np.isfinite(own).all() else None
+        )[0]
+        for model in models
+    ]
     return {
         name: tiled(np.stack([guides.pixels(rows), pixels, *(each[:, at] for each in drawn)], 1))
-        for at, name in enumerate(("Gaze", "Head"))
+        for at, name in enumerate(("Gaze", "Head"), 1)
     }
 
 
@@ -62,7 +74,9 @@ def _against_angle(evaluation: Evaluation, subjects: list[str]) -> Figure:
     for at, (axes, factor) in enumerate(zip(figure.subplots(1, 2), (GAZE, HEAD), strict=True)):
         bins = error_degrees(measures.wanted[rows, factor], [0, 0]) // _BIN_DEGREES
         filled = [b for b in np.unique(bins) if (bins == b).sum() >= _FEWEST_IN_A_BIN]
-        for style, (judge, errors) in zip(("--", "-"), measures.errors.items(), strict=False):
+        for style, (judge, errors) in zip(
+            cycle(("--", "-", ":", "-.")), measures.errors.items(), strict=False
+        ):
             for place in range(len(evaluation.models)):
                 means = [errors[rows, place, at][bins == b].mean() for b in filled]
                 middles = (np.array(filled) + 0.5) * _BIN_DEGREES

@@ -57,7 +57,7 @@ def _figures(names: tuple[str, ...], values: np.ndarray) -> Figures:
 
 
 @dataclass(frozen=True)
-class Verdict:
+class JudgeScores:
     """One judge on one subset."""
 
     models: dict[int, Score]
@@ -68,7 +68,7 @@ class Verdict:
     @classmethod
     def of(
         cls, measures: Measures, judge: str, subjects: list[str], places: list[int], seed: int
-    ) -> "Verdict":
+    ) -> "JudgeScores":
         rows = np.isin(measures.subjects, subjects)
         people = measures.subjects[rows]
 
@@ -82,10 +82,12 @@ class Verdict:
 
 @dataclass(frozen=True)
 class Evaluation:
+    """The scores of `evaluate`. `as_json()` gives them as plain values."""
+
     models: list[str]
     methods: list[str]
     subsets: dict[str, list[str]]
-    verdicts: dict[str, dict[str, Verdict]]
+    verdicts: dict[str, dict[str, JudgeScores]]
     """By subset, then by judge."""
     setting: dict[str, str | int | None]
     """The data, seed, judges, LPIPS backbone and precision."""
@@ -93,9 +95,9 @@ class Evaluation:
     measures: Measures
 
     def as_json(self) -> list[dict]:
-        """One object for each model and subset. Its own figures are the paper's judge's."""
+        """One object for each model and subset. Its own figures are the first judge's."""
 
-        def block(verdict: Verdict, place: int) -> dict:
+        def block(verdict: JudgeScores, place: int) -> dict:
             return verdict.models[place].as_json() | {
                 "doing_nothing": verdict.doing_nothing.as_json(),
                 "judge_on_real_strips": verdict.own_error.as_json(),
@@ -108,11 +110,12 @@ class Evaluation:
                 "subset": subset,
                 "subjects": self.subsets[subset],
                 "strips": int(np.isin(self.measures.subjects, self.subsets[subset]).sum()),
-                **block(judges[TASK], place),
+                **block(next(iter(judges.values())), place),
                 INDEPENDENT: block(judges[INDEPENDENT], place) if INDEPENDENT in judges else None,
+                "judges": {name: block(scores, place) for name, scores in judges.items()},
                 "setting": self.setting,
                 "cautions": self.cautions,
             }
             for subset, judges in self.verdicts.items()
-            for place in judges[TASK].models
+            for place in next(iter(judges.values())).models
         ]

@@ -7,10 +7,10 @@ import torch
 
 from gazeprep.errors import GazeError
 
-from ..hardware import Hardware
-from ..images import to_images
-from ..networks.layers import placed
-from ..networks.pretrained import alexnet_weights, imagenet_weights
+from ..data.images import to_images
+from ..nn.layers import placed
+from ..nn.pretrained import alexnet_weights, imagenet_weights
+from ..runtime.hardware import Hardware
 
 BACKBONES = ("alex", "vgg")
 
@@ -33,6 +33,6 @@ class Lpips:
     def __call__(self, first: np.ndarray, second: np.ndarray) -> np.ndarray:
         """The distance of each pair of equalized strips."""
         hardware = self._hardware
-        images = (to_images(torch.from_numpy(p).to(hardware.device), 1) for p in (first, second))
+        images = (to_images(torch.from_numpy(p).to(hardware.device)) for p in (first, second))
         with hardware.working(repeats=False), hardware.autocast():
             return self._network(*images).float().flatten().cpu().numpy()

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from .measures import ERRORS
-from .results import Evaluation, Score, Verdict
+from .results import Evaluation, JudgeScores, Score
 
 HEADINGS = ("", "LPIPS", "Gaze", "Head", "Gaze to head", "Head to gaze")
 Table = list[list[str]]
@@ -28,7 +28,7 @@ def _row(label: str, score: Score, intervals: bool) -> list[str]:
     return [label, *(cell(n, score.means.get(n), shown.get(n)) for n in ("lpips", *ERRORS))]
 
 
-def _table(verdict: Verdict, labels: list[str], intervals: bool) -> Table:
+def _table(verdict: JudgeScores, labels: list[str], intervals: bool) -> Table:
     scores = [(labels[place], score) for place, score in verdict.models.items()]
     scores += [
         ("doing nothing", verdict.doing_nothing),

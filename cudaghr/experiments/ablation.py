@@ -2,20 +2,21 @@
 
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 from gazeprep.errors import GazeError
 from gazeprep.files import AnyPath
 from gazeprep.inspection.checks import open_checked
 
-from ..evaluation.evaluate import Protocol, evaluate
+from ..config import Changes, changed
+from ..evaluation.evaluate import Protocol, evaluate, is_ours
 from ..evaluation.results import Evaluation
 from ..locations import RUNS, SOURCE, TARGET
-from ..presets import Changes, changed, recipe_for
-from ..runs import run_name, train
-from ..training.job import Options
+from ..models.bundle import ModelLike
+from ..training.methods.registry import DEFAULT_METHOD, config_for, method_for
+from ..training.run import Options
 from ..training.run_folder import Occupied
-
-DROPPED = ("perceptual", "consistency", "feature", "reconstruction", "adversarial")
+from ..training.train import run_name, train
 
 
 def ablate(
@@ -25,8 +26,8 @@ def ablate(
     *,
     preset: str = "paper",
     config: Changes = None,
-    task_net: AnyPath | None = None,
-    init: AnyPath | None = None,
+    task_net: ModelLike | None = None,
+    init: ModelLike | None = None,
     steps: int | None = None,
     task_steps: int | None = None,
     options: Options | None = None,
@@ -44,19 +45,22 @@ def ablate(
         device=protocol.device or options.device,
         precision=protocol.precision or options.precision,
     )
-    recipe, name, folders = recipe_for(preset, config), run_name("cudaghr", preset, target), []
+    recipe, name, folders = config_for(preset, config), run_name(DEFAULT_METHOD, preset, target), []
     processes = options.processes()
     protocol.prepared(open_checked(target))
     if processes.writes:
         with protocol.reports():  # They are refused now, and not after six runs.
             pass
-    for loss in (None, *DROPPED):
+    # Only a judge of our own can follow the training.
+    judges = protocol.judge if isinstance(protocol.judge, list | tuple) else [protocol.judge]
+    judge: Any = next((j for j in judges if is_ours(j)), None)
+    for loss in (None, *method_for(DEFAULT_METHOD).ablations):
         folders.append(Path(output, f"{name}-no-{loss}" if loss else name))
         settings = changed(recipe, {"weights": {loss: 0} if loss else {}}).model_dump()
         try:
             train(
                 source, target, folders[-1], preset=preset, config=settings, task_net=task_net,
-                init=init, steps=steps, task_steps=task_steps, judge=protocol.judge,
+                init=init, steps=steps, task_steps=task_steps, judge=judge,
                 options=options,
             )  # fmt: skip
         except Occupied as error:  # This command's --overwrite is for its reports alone.

@@ -7,26 +7,26 @@ from pathlib import Path
 
 import numpy as np
 
-from gazeprep.angles import label_errors
 from gazeprep.errors import GazeError
 from gazeprep.files import AnyPath
+from gazeprep.geometry.angles import label_errors
 from gazeprep.inspection.checks import open_checked
 from gazeprep.pipeline.partial import is_built
-from gazeprep.splits import SourceSplit, make_folds
-from gazeprep.strip_file import StripFile
+from gazeprep.store.splits import SourceSplit, make_folds
+from gazeprep.store.strip_file import StripFile
 
-from ..config import Stage, Study
-from ..estimator_runs import EstimatorRun
-from ..evaluation.measures import read_all
+from ..config import Changes, changed
+from ..data.datasets import LabelledStrips, is_trusted
 from ..evaluation.tables import aligned
+from ..inference.model import Model, load
 from ..locations import RUNS, SOURCE, TARGET
-from ..model import Model, load
-from ..model_file import Bundle, digest, short_hash
-from ..networks.pretrained import imagenet_file
-from ..presets import Changes, changed, recipe_for
-from ..training.job import Options
-from ..training.processes import Processes
-from ..training.strips import LabelledStrips, is_trusted
+from ..models.bundle import ModelLike, digest, short_hash
+from ..nn.pretrained import imagenet_file
+from ..runtime.processes import Processes
+from ..training.config import DownstreamConfig, Stage
+from ..training.methods.registry import config_for
+from ..training.run import Options
+from ..training.train import estimator_run
 from .generation import generate
 
 
@@ -80,7 +80,7 @@ def as_text(rows: Sequence[Start]) -> list[str]:
 
 
 def downstream(
-    models: Sequence[AnyPath],
+    models: Sequence[ModelLike],
     source: AnyPath = SOURCE,
     target: AnyPath = TARGET,
     output: AnyPath = RUNS / "downstream",
@@ -92,27 +92,28 @@ def downstream(
     mixed_poses: bool = False,
     options: Options | None = None,
 ) -> list[Start]:
-    """Cross-validate an estimator on the target from each start. The same call carries on.
+    """Measure whether strips that the `models` generate help to train a gaze estimator.
 
+    An estimator is cross-validated on the target from each start. The same call carries on.
     Without `folds`, each subject is a fold. `pretrain_on_everyone` is the paper's protocol, in
     which pretraining sees strips generated from the test subjects.
     """
-    study, options = recipe_for(preset, config).downstream, options or Options()
+    study, options = config_for(preset, config).downstream, options or Options()
     file, source_file = open_checked(target), open_checked(source)
     people = [name for name in file.subjects if is_trusted(file, [name]).any()]
     if not people:
         raise GazeError(f"{target} has no gaze labels, and fine-tuning needs them.")
     tests = make_folds(people, len(people) if folds is None else folds)
-    generators = {str(path): load(path, options.precision, options.device) for path in models}
-    for name, model in generators.items():
-        model.card.require_redirector(name)
+    generators = [load(model, options.precision, options.device) for model in models]
+    for model in generators:
+        model.card.require("gaze", name=model)
         for each in (source_file, file):
             model.card.require_fit(each, mixed_poses)
     if study.estimator.imagenet:
         imagenet_file("resnet50")
 
     def row(name: str, imagenet: bool, generator: Model | None = None) -> Start:
-        generated = generator and trainer.generated(name, generator, source_file, file)
+        generated = generator and trainer.generated(generator, source_file, file)
         results = []
         for test in tests:
             rest, start = [person for person in people if person not in test], None
@@ -131,21 +132,21 @@ def downstream(
     processes = options.processes()
     trainer = _Trainer(study, Path(output), options, processes)
     rows = [row("random", False), *([row("ImageNet", True)] if imagenet else [])]
-    return rows + [row(name, imagenet, model) for name, model in generators.items()]
+    return rows + [row(model.name, imagenet, model) for model in generators]
 
 
 @dataclass(frozen=True)
 class _Trainer:
     """Everything is named by a hash of what decides it, so nothing stale is ever reused."""
 
-    study: Study
+    study: DownstreamConfig
     folder: Path
     options: Options
     processes: Processes
 
-    def generated(self, name: str, model: Model, source: StripFile, target: StripFile) -> StripFile:
+    def generated(self, model: Model, source: StripFile, target: StripFile) -> StripFile:
         count, seed = self.study.per_subject, self.study.estimator.seed
-        inputs = [digest(Bundle.read(name)), source.fingerprint(), target.fingerprint(False)]
+        inputs = [digest(model.bundle), source.fingerprint(), target.fingerprint(False)]
         path = self.folder / f"generated-{short_hash([*inputs, count, seed])}.h5"
         if self.processes.writes and not is_built(path):
             generate(
@@ -168,14 +169,14 @@ class _Trainer:
         changes = {"imagenet": imagenet and not start, "batch_size": stage.batch_size}
         recipe = changed(self.study.estimator, changes | {"schedule": {"steps": steps}})
         # Nobody validates, so the last weights count and no test subject chooses them.
-        run = EstimatorRun(
+        run = estimator_run(
             recipe, file, SourceSplit(people, [], []), self.folder / name, start=start
         )
-        model = run.finished(self.options, self.processes)
-        run.job.folder.checkpoint.unlink(missing_ok=True)  # Four times the model, for every fold.
+        model = run.finished(self.options)
+        run.folder.checkpoint.unlink(missing_ok=True)  # Four times the model, for every fold.
         return model
 
 
 def _errors(model: Model, file: StripFile, people: list[str]) -> list[float]:
-    strips = LabelledStrips(file, people)
-    return label_errors(read_all(model, strips), strips.labels).mean(0).tolist()
+    strips = LabelledStrips(file, people, equalized=False)
+    return label_errors(model.estimate_all(strips), strips.labels).mean(0).tolist()

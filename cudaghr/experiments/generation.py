@@ -1,31 +1,28 @@
 """The whole of `gaze generate`: redirected strips with their labels, as a strip file."""
 
-import hashlib
-import json
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
 from pathlib import Path
 
-import h5py
 import numpy as np
 
 from gazeprep.errors import GazeError
-from gazeprep.files import AnyPath, atomic, refuse_existing, refuse_input, require_space
+from gazeprep.files import AnyPath, refuse_existing, refuse_input, require_space
 from gazeprep.inspection.checks import open_checked
 from gazeprep.pipeline.partial import PartialFile, building_place
 from gazeprep.progress import progress_bar
-from gazeprep.strip_file import StripFile
-from gazeprep.strip_format import root_attributes
+from gazeprep.store.strip_file import StripFile
 
-from ..evaluation.pairs import Density, subject_rng
+from ..data.pairs import Density, subject_rng
+from ..inference.generated import generated_attributes, subject_group
+from ..inference.model import load
 from ..locations import SOURCE, TARGET
-from ..model import Model
+from ..models.bundle import ModelLike
 
 _BATCH = 256
 
 
 def generate(
-    model: Model,
+    model: ModelLike,
     output: AnyPath,
     source: AnyPath = SOURCE,
     target: AnyPath = TARGET,
@@ -37,24 +34,23 @@ def generate(
     overwrite: bool = False,
     progress: bool = True,
 ) -> StripFile:
-    """Redraw the target's people at angles from the density of the source's labels.
+    """Write a strip file of the target's people, redrawn at angles like the source's labels.
 
     Each subject gets as many strips as it has, unless `per_subject` is given.
     The same call carries on after an interruption.
     """
-    output = Path(output)
+    model, output = load(model), Path(output)
     source_file, file = open_checked(source), open_checked(target, labels=False)
     refuse_input(output, source, target)
     if seed < 0 or (per_subject is not None and per_subject < 1):
         raise GazeError("--seed must be at least 0, and --per-subject at least 1.")
-    model.card.require_redirector("The model")
+    model.card.require("gaze")
     model.card.require_fit(source_file, mixed_poses)
     model.card.require_camera_of(file)
     counts = {name: per_subject or file.counts[name] for name in file.select(subjects)}
     density = Density.of(source_file)
     job = {
-        "the model": _fingerprint(model),
-        "--precision": model.hardware.precision,
+        "the model": model.fingerprint,
         "--source": source_file.fingerprint(),
         "--target": file.fingerprint(False),
         "--seed": str(seed),
@@ -81,10 +77,10 @@ def generate(
                         drawn.write(model.variants(pixels, asked, file.equalized).tobytes())
                         bar.update(len(pixels))
                 with building.adding(subject) as written:
-                    group = _subject_group(written, file, subject, count)
+                    group = subject_group(written, file, subject, count)
                     group["pixels"][:] = np.memmap(waiting, mode="r").reshape(count, *file.shape)
                     group.update(labels=labels, source_row=rows)
-        building.finish(_attributes(model, file, drawn=True, seed=seed))
+        building.finish(generated_attributes(model, file, drawn=True, seed=seed))
     return StripFile(output)
 
 
@@ -97,50 +93,3 @@ def _open_eyed(file: StripFile, subject: str) -> np.ndarray:
             f"No strip of {subject} shows two open eyes. Choose others with --subjects."
         )
     return rows
-
-
-def _fingerprint(model: Model) -> str:
-    weights = hashlib.sha256()
-    for network in model._networks.values():
-        for parameter in network.parameters():
-            weights.update(parameter.detach().float().cpu().numpy().tobytes())
-    return weights.hexdigest()[:16]
-
-
-def _attributes(model: Model, file: StripFile, drawn: bool, **origin: object) -> dict[str, object]:
-    card = model.card
-    origin |= {"method": card.method, "from": file.path.name, "generator_saw": card.has_seen(file)}
-    equalized, poses = (True, card.pose_source) if drawn else (file.equalized, file.pose_source)
-    attributes = root_attributes(file.crop, equalized=equalized, pose_source=poses)
-    if "dataset" in file.attributes:  # They are still that dataset's people.
-        attributes["dataset"] = file.attributes["dataset"]
-    return attributes | {"generated": json.dumps(origin)}
-
-
-def _subject_group(written: h5py.File, file: StripFile, subject: str, count: int) -> h5py.Group:
-    group = written.create_group(subject)
-    group.attrs.update(file.subject_attributes(subject))
-    group.create_dataset("pixels", (count, *file.shape), np.uint8)
-    return group
-
-
-@contextmanager
-def generated_file(
-    output: Path,
-    model: Model,
-    file: StripFile,
-    counts: Mapping[str, int],
-    drawn: bool,
-    **origin: object,
-) -> Iterator[h5py.File]:
-    """For strips made from `file`'s, with a group and empty `pixels` for each subject.
-
-    `drawn` strips are the network's own, equalized and with its head poses. The file gets no
-    geometry, which belongs to the raw frames and would contradict the new labels.
-    """
-    require_space(output, sum(counts.values()) * int(np.prod(file.shape)))
-    with atomic(output) as temporary, h5py.File(temporary, "w", locking=False) as written:
-        written.attrs.update(_attributes(model, file, drawn, **origin))
-        for subject, count in counts.items():
-            _subject_group(written, file, subject, count)
-        yield written

@@ -8,12 +8,14 @@ from PIL import Image, ImageDraw
 from gazeprep.errors import GazeError
 from gazeprep.files import AnyPath, atomic, creating, refuse_input
 from gazeprep.inspection.checks import open_checked
-from gazeprep.media import is_media
+from gazeprep.media.items import is_media
 from gazeprep.pipeline.strips import strip_from_image
 
-from ..images import tiled
+from ..data.images import tiled
+from ..evaluation.measures import drawn_by
+from ..inference.model import Model, load
 from ..locations import TARGET
-from ..model import Model
+from ..models.bundle import ModelLike
 
 REACH_DEGREES = 30
 _STEPS, _FRAMES, _FRAME_MS = 5, 40, 60
@@ -27,7 +29,7 @@ def _asked(degrees: np.ndarray, other: float) -> np.ndarray:
 
 
 def _drawn(model: Model, strip: np.ndarray, asked: np.ndarray, equalized: bool) -> np.ndarray:
-    drawn = model.variants(strip[None], asked.reshape(1, -1, 4), equalized)
+    drawn, _ = drawn_by(model, strip[None], asked.reshape(1, -1, 4), equalized)
     return drawn.reshape(*asked.shape[:-1], *strip.shape)
 
 
@@ -83,7 +85,7 @@ def _strip(model: Model, file: Path, subject: str | None, row: int) -> tuple[np.
 
 
 def sweep(
-    model: Model,
+    model: ModelLike,
     file: AnyPath = TARGET,
     output: AnyPath = "sweep.png",
     *,
@@ -91,7 +93,11 @@ def sweep(
     row: int = 0,
     overwrite: bool = False,
 ) -> tuple[Path, Path]:
-    """Write the grids as a PNG, and beside it a GIF in which gaze and head each go round."""
+    """Draw one strip at a grid of gazes and head poses, as a PNG with a GIF beside it.
+
+    `file` is a photo, or a strip file from which `subject` and `row` pick. It returns both paths.
+    """
+    model = load(model)
     still, moving = Path(output), Path(output).with_suffix(".gif")
     refuse_input(still, file)
     refuse_input(moving, file)

@@ -4,7 +4,7 @@ import math
 import signal
 import threading
 import time
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Iterator
 from contextlib import ExitStack, closing, contextmanager
 from dataclasses import dataclass
 
@@ -14,17 +14,14 @@ from torch import Tensor
 from gazeprep.errors import GazeError
 from gazeprep.progress import progress_bar
 
-from ..hardware import Hardware
-from ..tensor_files import read_tensors, under, write_tensors
-from .lesson import Lesson
+from ..models.tensor_files import read_tensors, under, write_tensors
+from .module import TrainingModule
 from .run_folder import Log, RunFolder
-from .runtime import Runtime
-from .stepper import Stepper
+from .step_runner import StepRunner
+from .validator import Validator
 
 SAVE_SECONDS = 300
-Watch = Callable[[Hardware], dict[str, float]]
-"""Scores the model as it stands, for the log."""
-_WATCHES, _MOST_STEPS_UNWATCHED = 20, 1000
+_VALIDATIONS, _MOST_STEPS_UNVALIDATED = 20, 1000
 
 
 class Stopped(GazeError):
@@ -36,7 +33,10 @@ class Stopped(GazeError):
 
 @dataclass(frozen=True)
 class Pace:
-    """What can change between two sittings of one run."""
+    """How often a run logs and saves, and how it feeds its steps. None of it changes the result.
+
+    `readers` is the number of threads that read batches ahead.
+    """
 
     log_every: int = 100
     save_every: int | None = None
@@ -54,19 +54,19 @@ class Pace:
         return steps == until or steps % (self.save_every or until) == 0
 
 
-class Loop:
+class TrainingLoop:
     def __init__(
-        self, lesson: Lesson, runtime: Runtime, folder: RunFolder, pace: Pace, watch: Watch | None
+        self, module: TrainingModule, folder: RunFolder, pace: Pace, validator: Validator | None
     ) -> None:
-        self._watch = watch
-        self._lesson, self._runtime, self._folder, self._pace = lesson, runtime, folder, pace
-        self._stepper = Stepper(lesson, runtime, pace.cuda_graphs)
+        self._validator = validator
+        self._module, self._runtime, self._folder, self._pace = module, module.runtime, folder, pace
+        self._runner = StepRunner(module, pace.cuda_graphs)
         self._log: Log | None = None
         self.steps, self.seconds = 0, 0.0
         if folder.checkpoint.exists():
             tensors, facts = read_tensors(folder.checkpoint)
-            lesson.state.load_state_dict(under("state.", tensors))
-            self._stepper.updates.restore(under("optimizer.", tensors))
+            module.state.load_state_dict(under("state.", tensors))
+            self._runner.optimizers.restore(under("optimizer.", tensors))
             self.steps, self.seconds = facts["steps"], facts["seconds"]
         self._saved_steps = self.steps
 
@@ -82,7 +82,7 @@ class Loop:
                 progress_bar(self._folder.path.name, until, "step", shown, self.steps)
             )
             batches = stack.enter_context(
-                self._stepper.batches(range(self.steps, until), pace.readers)
+                self._runner.batches(range(self.steps, until), pace.readers)
             )
             signalled = stack.enter_context(stop_requests())
             saved_at = time.monotonic()
@@ -92,7 +92,7 @@ class Loop:
             for batch in batches:
                 steps = self.steps + 1
                 logged = steps % pace.log_every == 0 or steps in (1, until)
-                losses = self._stepper.take(self.steps, batch, logged)
+                losses = self._runner.take(self.steps, batch, logged)
                 self.steps = steps
                 running += torch.stack(list(losses.values())).sum()
                 stops, due = processes.anyone(
@@ -101,11 +101,11 @@ class Loop:
                 saves = stops or due or pace.saves_at(steps, until)
                 if logged or saves or not self._runtime.hardware.is_gpu:
                     self._require_finite([processes.total(running.clone())])
-                values = self._means(losses) if logged else {}
-                values |= self._lesson.review(steps) | self._watched(until)
+                values = self._runner.means(losses) if logged else {}
+                values |= self._module.validate(steps) | self._validated(until)
                 self.seconds = time.monotonic() - origin
                 if values and self._log:
-                    rate = self._lesson.schedule.rate_at(steps - 1)
+                    rate = self._module.schedule.rate_at(steps - 1)
                     self._log.record(steps, {"seconds": self.seconds, "rate": rate, **values})
                     bar.set_postfix({k: f"{v:.3g}" for k, v in list(values.items())[:3]}, False)
                 bar.update()
@@ -116,16 +116,14 @@ class Loop:
                     raise Stopped(steps)
         processes.wait()
 
-    def _watched(self, until: int) -> dict[str, float]:
-        every = min(_MOST_STEPS_UNWATCHED, math.ceil(self._lesson.schedule.steps / _WATCHES))
+    def _validated(self, until: int) -> dict[str, float]:
+        every = min(_MOST_STEPS_UNVALIDATED, math.ceil(self._module.schedule.steps / _VALIDATIONS))
         is_due = self.steps % every == 0 or self.steps == until
-        return self._watch(self._runtime.hardware) if self._watch and self._log and is_due else {}
-
-    def _means(self, losses: Mapping[str, Tensor]) -> dict[str, float]:
-        processes = self._runtime.processes
-        weight = processes.weight(self._lesson.batch_size) / processes.count
-        means = processes.total(torch.stack(list(losses.values())) * weight)
-        return dict(zip(losses, means.tolist(), strict=True))
+        return (
+            self._validator(self._runtime.hardware)
+            if self._validator and self._log and is_due
+            else {}
+        )
 
     def _require_finite(self, tensors: list[Tensor]) -> None:
         if all(math.isfinite(tensor.abs().max()) for tensor in tensors):
@@ -137,7 +135,7 @@ class Loop:
         )
 
     def _save(self, with_picture: bool) -> None:
-        state, moments = self._lesson.state.state_dict(), self._stepper.updates.tensors()
+        state, moments = self._module.state.state_dict(), self._runner.optimizers.tensors()
         self._require_finite([*state.values(), *moments.values()])
         if self._log:
             tensors = {f"state.{name}": tensor for name, tensor in state.items()}
@@ -150,8 +148,8 @@ class Loop:
         self._runtime.processes.wait()
 
     def _export(self, log: Log, with_picture: bool) -> None:
-        self._lesson.export(self._folder.model, self.steps)
-        if with_picture and (picture := self._lesson.picture()) is not None:
+        self._module.export(self._folder.model, self.steps)
+        if with_picture and (picture := self._module.picture()) is not None:
             log.picture(self.steps, picture)
 
 

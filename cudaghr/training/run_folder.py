@@ -14,12 +14,12 @@ from PIL import Image
 from gazeprep.errors import GazeError
 from gazeprep.files import atomic, exclusive, write_json
 
-from ..locations import MODEL_FILE
-from ..model_file import short_hash
-from ..tensor_files import steps_in
+from ..locations import CONFIG_FILE, MODEL_FILE
+from ..models.bundle import short_hash
+from ..models.tensor_files import steps_in
 
-_CHECKPOINT, _METRICS, _CONFIG = "checkpoint.safetensors", "metrics.jsonl", "config.json"
-_CONTENTS = (MODEL_FILE, _CHECKPOINT, _METRICS, "samples", "tensorboard", _CONFIG)
+_CHECKPOINT, _METRICS = "checkpoint.safetensors", "metrics.jsonl"
+_CONTENTS = (MODEL_FILE, _CHECKPOINT, _METRICS, "samples", "tensorboard", CONFIG_FILE)
 _ARRIVING = ".arriving"
 """A finished replacement, while its files move up one by one."""
 
@@ -50,7 +50,7 @@ class RunFolder:
 
     @property
     def config(self) -> Path:
-        return self._file(_CONFIG)
+        return self._file(CONFIG_FILE)
 
     def _file(self, name: str) -> Path:
         arriving = self.path / _ARRIVING / name

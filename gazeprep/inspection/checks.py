@@ -8,14 +8,14 @@ from collections.abc import Iterator
 import h5py
 import numpy as np
 
-from ..angles import error_degrees, label_errors
 from ..errors import GazeError
 from ..files import AnyPath
-from ..head_pose import Pose
-from ..normalization import View
+from ..geometry.angles import error_degrees, label_errors
+from ..geometry.head_pose import Pose
+from ..geometry.normalization import View
 from ..readers.columbia import angles_in
-from ..strip_file import StripFile
-from ..strip_format import Flag, open_hdf5
+from ..store.strip_file import StripFile
+from ..store.strip_format import Flag, open_hdf5
 from . import picture_checks
 from .check import Check
 from .sample import Sample

@@ -9,12 +9,13 @@ import numpy as np
 from matplotlib.figure import Figure
 
 from .. import pages
-from ..arrows import with_arrows
+from ..geometry.arrows import with_arrows
 from ..pipeline.summary import read_skipped
-from ..strip_file import StripFile
-from ..strip_format import skipped_path
+from ..sampling import spread
+from ..store.strip_file import StripFile
+from ..store.strip_format import skipped_path
 from .report import Report
-from .sample import Sample, spread
+from .sample import Sample
 
 _STRIPS, _WORST, _SKIPPED = 48, 12, 500
 

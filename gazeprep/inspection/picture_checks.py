@@ -4,8 +4,8 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from ..resampling import affine_crop
-from ..strip_format import Flag
+from ..geometry.resampling import affine_crop
+from ..store.strip_format import Flag
 from .check import Check
 from .sample import Sample
 

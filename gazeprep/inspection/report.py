@@ -7,8 +7,8 @@ import numpy as np
 
 from ..files import AnyPath, refuse_existing
 from ..pipeline.summary import count_flags, tally
-from ..strip_file import StripFile
-from ..strip_format import skipped_path
+from ..store.strip_file import StripFile
+from ..store.strip_format import skipped_path
 from .check import Check
 from .checks import run_checks
 from .sample import Sample

@@ -5,9 +5,10 @@ from functools import cached_property
 
 import numpy as np
 
-from ..eye_state import Eyes, locate_eyes
-from ..normalization import eye_corners
-from ..strip_file import StripFile
+from ..faces.eye_state import Eyes, locate_eyes
+from ..geometry.normalization import eye_corners
+from ..sampling import spread
+from ..store.strip_file import StripFile
 
 _SUBJECTS, _BYTES = 40, 40 * 2**20
 
@@ -70,7 +71,3 @@ class Sample:
                 [r for s, r in self.rows if s == subject]
             ]
         ]
-
-
-def spread(count: int, most: int) -> list[int]:
-    return np.linspace(0, count - 1, min(count, most)).round().astype(int).tolist()

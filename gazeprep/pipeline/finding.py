@@ -6,12 +6,12 @@ from dataclasses import dataclass
 import numpy as np
 
 from ..errors import UnusableFrame
-from ..eye_state import Eyes
-from ..frames import Frame
-from ..landmarks import Landmarker
-from ..landmarks.detected import DetectedFace
-from ..pictures import Picture
-from .subject import Subject, largest
+from ..faces.detected import DetectedFace
+from ..faces.eye_state import Eyes
+from ..faces.landmarkers.registry import Landmarker
+from ..faces.subject import Subject, largest
+from ..media.pictures import Picture
+from ..readers.frames import Frame
 
 LANDMARK_SIDE = 1000
 """A JPEG is decoded for the landmarker at the smallest size whose long side is at least this."""

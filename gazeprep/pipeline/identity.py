@@ -4,7 +4,7 @@ import hashlib
 import json
 from collections.abc import Mapping, Sequence
 
-from ..frames import Recording
+from ..readers.frames import Recording
 
 RULES_KEY, RULES = "the rules for faces and flags", "2"
 """Raise it when the same frames would give other rows, so that old and new are never mixed."""

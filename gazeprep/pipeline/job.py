@@ -9,18 +9,19 @@ from itertools import groupby
 from pathlib import Path
 
 from .. import weights
-from ..camera import VirtualCamera
-from ..cluster import cluster_workers
-from ..entries import Entry, natural_order
 from ..errors import GazeError
-from ..face_shape import FaceModel
+from ..faces.landmarkers.registry import LANDMARKERS
 from ..files import AnyPath, refuse_existing, refuse_input, require_space
-from ..frames import Recording
-from ..gpus import gpu_count
+from ..geometry.camera import VirtualCamera
+from ..geometry.face_shape import FaceModel
+from ..media.entries import Entry, natural_order
 from ..progress import progress_bar
-from ..readers import OUTPUT_NAMES, POSES_ONLY, Reader, reader_for
-from ..strip_format import VERSION_ATTRIBUTE, open_hdf5, root_attributes
-from ..workers import Workers, core_count, local_workers
+from ..readers.frames import Recording
+from ..readers.registry import OUTPUT_NAMES, POSES_ONLY, Reader, reader_for
+from ..runtime.cluster import cluster_workers
+from ..runtime.gpus import gpu_count
+from ..runtime.workers import Workers, core_count, local_workers
+from ..store.strip_format import VERSION_ATTRIBUTE, open_hdf5, root_attributes
 from .identity import RULES, RULES_KEY, difference, digest, subject_digests
 from .partial import PartialFile, building_place, partial_folder
 from .shapes import fit_subjects
@@ -29,7 +30,6 @@ from .summary import Summary, tally
 from .supplementary import Supplementary
 from .tasks import Task, divide, part_dtype, run_task
 
-LANDMARKERS = ("mesh", "fan", "dataset")
 MAX_FAN_WORKERS = 4
 """Each holds both networks, and torch already spreads them over the cores."""
 

@@ -13,11 +13,11 @@ from pathlib import Path
 import h5py
 import numpy as np
 
-from ..camera import VirtualCamera
-from ..entries import natural_order
 from ..errors import GazeError
 from ..files import atomic, claimed, write_json
-from ..strip_format import skipped_path
+from ..geometry.camera import VirtualCamera
+from ..media.entries import natural_order
+from ..store.strip_format import skipped_path
 from .identity import difference
 from .rollback import LoggedFile, roll_back, uninterrupted
 from .tasks import Part, part_dtype

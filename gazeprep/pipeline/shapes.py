@@ -7,11 +7,11 @@ from itertools import groupby
 
 import numpy as np
 
-from ..face_shape import FaceModel
-from ..frames import Recording
-from ..head_pose import POSE_LANDMARKS
+from ..geometry.face_shape import FaceModel
+from ..geometry.head_pose import POSE_LANDMARKS
 from ..progress import progress_bar
-from ..workers import Workers
+from ..readers.frames import Recording
+from ..runtime.workers import Workers
 from .strips import Options, Strip, make_strips
 from .tasks import spread_frames, subject_of
 

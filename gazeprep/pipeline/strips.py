@@ -11,19 +11,19 @@ from typing import TypeVar
 
 import numpy as np
 
-from .. import landmarks as landmarkers
-from ..camera import STRIP, Camera, VirtualCamera
 from ..errors import GazeError, UnusableFrame
-from ..eye_state import Eyes, EyeState, read_eyes
-from ..frames import Frame, GazeAngles, Skipped
-from ..head_pose import BETWEEN_EYES, FACE_POINTS, POSE_LANDMARKS, Pose, fit_pose
-from ..landmarks.detected import EYE_LANDMARKS
-from ..normalization import View, target_from_angles
-from ..pictures import Picture
-from ..strip_format import Flag
-from . import quality
+from ..faces import quality
+from ..faces.detected import EYE_LANDMARKS
+from ..faces.eye_state import Eyes, EyeState, read_eyes
+from ..faces.landmarkers.registry import load_landmarker
+from ..faces.subject import Subject
+from ..geometry.camera import STRIP, Camera, VirtualCamera
+from ..geometry.head_pose import BETWEEN_EYES, FACE_POINTS, POSE_LANDMARKS, Pose, fit_pose
+from ..geometry.normalization import View, target_from_angles
+from ..media.pictures import Picture
+from ..readers.frames import Frame, GazeAngles, Skipped
+from ..store.strip_format import Flag
 from .finding import SubjectFinder, reduced
-from .subject import Subject
 
 DETECT_EVERY = 32
 """Tracking restarts at multiples of this frame index, so work can be divided there unseen."""
@@ -102,7 +102,7 @@ def make_strips(
     for _, block in groupby(frames, lambda item: item[0] // DETECT_EVERY):
         finder = None
         if options.landmarker != "dataset":
-            finder = SubjectFinder(landmarkers.load(options.landmarker, options.models), subject)
+            finder = SubjectFinder(load_landmarker(options.landmarker, options.models), subject)
         for batch in _batches(_open(frame) for _, frame in block):
             # Stage by stage over a batch, each stage's code and weights stay in the cache.
             if finder:

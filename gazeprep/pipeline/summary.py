@@ -8,8 +8,8 @@ from pathlib import Path
 
 import numpy as np
 
-from ..strip_file import StripFile
-from ..strip_format import Flag, skipped_path
+from ..store.strip_file import StripFile
+from ..store.strip_format import Flag, skipped_path
 
 
 @dataclass(frozen=True)

@@ -9,12 +9,12 @@ from pathlib import Path
 
 import numpy as np
 
-from ..camera import Camera
-from ..entries import Entry
 from ..errors import GazeError
-from ..frames import Frame, Recording, Skipped
-from ..head_pose import Pose
-from ..strip_format import GEOMETRY_COLUMNS, NO_FLAGS, VERSION_ATTRIBUTE, Flag, open_hdf5
+from ..geometry.camera import Camera
+from ..geometry.head_pose import Pose
+from ..media.entries import Entry
+from ..readers.frames import Frame, Recording, Skipped
+from ..store.strip_format import GEOMETRY_COLUMNS, NO_FLAGS, VERSION_ATTRIBUTE, Flag, open_hdf5
 from .identity import RULES, RULES_KEY
 
 _WIDTHS = dict(zip(GEOMETRY_COLUMNS, [(4,), (4, 5), (6,), (3,)], strict=True))

@@ -11,16 +11,17 @@ from pathlib import Path
 
 import numpy as np
 
-from .. import landmarks
-from ..camera import VirtualCamera
 from ..errors import GazeError, UnusableFrame
-from ..frames import Frame, Recording, Skipped, middles
-from ..head_pose import FACE_POINTS
-from ..landmarks.detected import DetectedFace
-from ..strip_format import ROW
+from ..faces.detected import DetectedFace
+from ..faces.landmarkers.registry import load_landmarker
+from ..faces.subject import Subject
+from ..geometry.camera import VirtualCamera
+from ..geometry.head_pose import FACE_POINTS
+from ..readers.frames import Frame, Recording, Skipped
+from ..sampling import middles
+from ..store.strip_format import ROW
 from .finding import faces_in
 from .strips import DETECT_EVERY, Options, Strip, make_strips
-from .subject import Subject
 
 MAX_TASK_FRAMES = 2048
 MAX_TASKS_PER_RECORDING = 64
@@ -108,7 +109,7 @@ def _subject(key: str, recording: Recording, options: Options) -> Subject:
 
 def subject_of(recording: Recording, options: Options) -> Subject:
     def sample(count: int) -> Iterator[list[DetectedFace]]:
-        landmarker = landmarks.load(options.landmarker, options.models)
+        landmarker = load_landmarker(options.landmarker, options.models)
         return faces_in(landmarker, spread_frames(recording, count))
 
     return Subject(recording.count, sample)

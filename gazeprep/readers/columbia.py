@@ -5,13 +5,13 @@ import re
 from collections.abc import Iterator
 from functools import partial
 
-from ..camera import Camera
-from ..entries import Entry, digest
 from ..errors import GazeError
-from ..frames import Frame, GazeAngles, Recording
-from ..pictures import Picture
-from ..strip_format import NO_FLAGS, Flag
+from ..geometry.camera import Camera
+from ..media.entries import Entry, digest
+from ..media.pictures import Picture
+from ..store.strip_format import NO_FLAGS, Flag
 from .common import one_each
+from .frames import Frame, GazeAngles, Recording
 
 NAME = r"(\d{4})_2m_(-?\d+)P_(-?\d+)V_(-?\d+)H\.jpe?g"
 SENSOR_WIDTH_MM, USUAL_FOCAL_MM = 22.3, 85

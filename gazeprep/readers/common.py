@@ -3,14 +3,11 @@
 import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
 
-import charset_normalizer
 import numpy as np
 
-from ..entries import Entry
 from ..errors import GazeError, UnusableFrame
+from ..media.entries import Entry, read_text
 
-_ENCODINGS = ["utf_8", "utf_16", "cp1252"]
-"""Those of Excel and Notepad. A table has too few words to judge by, so the first fit is taken."""
 _SEPARATORS = re.compile(r"[\s,;|]+")
 
 
@@ -26,13 +23,6 @@ def one_each(found: Iterable[Entry], name: Callable[[Entry], str]) -> dict[str, 
 
 def _packing(entry: Entry) -> int:
     return (_packing(entry.archive) if entry.archive else 0) + entry.is_archive
-
-
-def read_text(file: Entry) -> str:
-    fitting = charset_normalizer.from_bytes(file.read(), cp_isolation=_ENCODINGS, threshold=9)
-    if not fitting:
-        raise UnusableFrame("bad annotation", f"{file} is not text. Save it as UTF-8.")
-    return str(min(fitting, key=lambda match: _ENCODINGS.index(match.encoding)))
 
 
 def rows(file: Entry, starts_a_row: str) -> Iterator[tuple[str, list[str]]]:

@@ -7,13 +7,13 @@ from functools import partial
 import h5py
 import numpy as np
 
-from ..camera import Camera
-from ..entries import Entry
 from ..errors import GazeError, UnusableFrame
-from ..frames import Frame, Recording, Skipped
-from ..strip_format import NO_FLAGS, Flag
-from ..video import frame_count, frame_name, video_frames
+from ..geometry.camera import Camera
+from ..media.entries import Entry
+from ..media.video import frame_count, frame_name, video_frames
+from ..store.strip_format import NO_FLAGS, Flag
 from .common import one_each
+from .frames import Frame, Recording, Skipped
 
 _SUBJECT = re.compile(r"(train|val|test)\d+", re.IGNORECASE)
 _CALIBRATION = re.compile(r"step\d+_eye_", re.IGNORECASE)

@@ -7,14 +7,14 @@ from functools import partial
 
 import numpy as np
 
-from ..camera import Camera
-from ..entries import Entry
 from ..errors import GazeError, UnusableFrame
-from ..frames import Frame, Recording
-from ..head_pose import Pose
-from ..strip_format import NO_FLAGS, Flag
-from ..video import frame_count, frame_name, video_frames
-from .common import numbers, one_each, read_text, rows
+from ..geometry.camera import Camera
+from ..geometry.head_pose import Pose
+from ..media.entries import Entry, read_text
+from ..media.video import frame_count, frame_name, video_frames
+from ..store.strip_format import NO_FLAGS, Flag
+from .common import numbers, one_each, rows
+from .frames import Frame, Recording
 
 MM = 1000
 VIDEO, STATES = "rgb_vga.mov", "gaze_state.txt"

@@ -9,13 +9,13 @@ from typing import Any
 import numpy as np
 
 from .. import manifests
-from ..camera import Camera
-from ..entries import Entry
 from ..errors import GazeError, UnusableFrame
-from ..frames import Frame, Recording, Skipped
-from ..pictures import Picture
-from ..strip_format import NO_FLAGS, Flag
+from ..geometry.camera import Camera
+from ..media.entries import Entry
+from ..media.pictures import Picture
+from ..store.strip_format import NO_FLAGS, Flag
 from .common import one_each
+from .frames import Frame, Recording, Skipped
 
 LONG_SIDE = 640
 TYPICAL_FRAME_BYTES = 55_000

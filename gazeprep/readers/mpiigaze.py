@@ -5,12 +5,12 @@ import re
 from collections.abc import Iterator
 from functools import partial
 
-from ..camera import Camera
-from ..entries import Entry
 from ..errors import GazeError, UnusableFrame
-from ..frames import Frame, Recording, Skipped
-from ..head_pose import Pose
+from ..geometry.camera import Camera
+from ..geometry.head_pose import Pose
+from ..media.entries import Entry
 from .common import numbers, one_each, rows
+from .frames import Frame, Recording, Skipped
 
 _GET_THE_RIGHT_ONE = "Download MPIIFaceGaze.zip, which has whole faces."
 

@@ -3,11 +3,11 @@
 from collections.abc import Iterator
 from functools import cache, partial
 
-from ..entries import Entry
 from ..errors import GazeError, UnusableFrame
-from ..frames import Frame, Recording, Skipped
-from .calibration import Calibration
+from ..media.calibration import Calibration
+from ..media.entries import Entry
 from .common import numbers, one_each, rows
+from .frames import Frame, Recording, Skipped
 
 UPSIDE_DOWN = ("cam03", "cam06", "cam13")
 _TABLE = r"subject\d+\.csv"

@@ -4,22 +4,24 @@ import json
 import os
 import shutil
 import zlib
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
 from functools import partial
-from importlib import import_module
 from pathlib import Path
 
 import h5py
 import numpy as np
 
-from ..camera import STRIP
 from ..errors import GazeError
 from ..files import atomic, claimed
+from ..geometry.camera import STRIP
 from ..pipeline.identity import digest
 from ..progress import progress_bar
-from ..strip_format import root_attributes
-from ..workers import core_count, local_workers
-from . import layouts
+from ..runtime.workers import core_count, local_workers
+from ..store.strip_format import root_attributes
+from .layouts import columbia, eve, eyediap, gazecapture, mpiigaze, xgaze
+from .layouts import folder as photos
+from .layouts.common import RenderJob
 from .person import Person
 from .render import render
 from .scene import HEAD_FOLLOWS_GAZE, HEAD_RANGE, Domain, Scene
@@ -34,16 +36,17 @@ class Kind:
     folder: str
     people: int
     frames: int
+    write: Callable[[RenderJob], Iterable[tuple[str, str, Scene]]]
 
 
 KINDS = {
-    "gazecapture": Kind("GazeCapture", people=64, frames=28),
-    "mpiigaze": Kind("MPIIFaceGaze", people=15, frames=40),
-    "columbia": Kind("Columbia Gaze Data Set", people=8, frames=21),
-    "xgaze": Kind("xgaze", people=4, frames=36),
-    "eve": Kind("eve", people=4, frames=30),
-    "eyediap": Kind("EYEDIAP", people=4, frames=30),
-    "folder": Kind("photos", people=4, frames=12),
+    "gazecapture": Kind("GazeCapture", people=64, frames=28, write=gazecapture.write),
+    "mpiigaze": Kind("MPIIFaceGaze", people=15, frames=40, write=mpiigaze.write),
+    "columbia": Kind("Columbia Gaze Data Set", people=8, frames=21, write=columbia.write),
+    "xgaze": Kind("xgaze", people=4, frames=36, write=xgaze.write),
+    "eve": Kind("eve", people=4, frames=30, write=eve.write),
+    "eyediap": Kind("EYEDIAP", people=4, frames=30, write=eyediap.write),
+    "folder": Kind("photos", people=4, frames=12, write=photos.write),
 }
 
 
@@ -141,8 +144,7 @@ def _write_subject(
     kind: str, root: Path, frames: int, seed: int, eye_offset: float, index: int
 ) -> tuple[str, dict[str, np.ndarray]]:
     person, rng = person_and_rng(kind, index, seed, eye_offset)
-    layout = import_module(f".{kind}", layouts.__name__)
-    written = layout.write(layouts.Sitting(root, index, person, frames, rng))
+    written = KINDS[kind].write(RenderJob(root, index, person, frames, rng))
     subjects, names, scenes = zip(*written, strict=True)
     cameras = [scene.camera for scene in scenes]
     return subjects[0], {

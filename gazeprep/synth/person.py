@@ -9,7 +9,7 @@ import cv2
 import numpy as np
 from scipy.interpolate import PchipInterpolator
 
-from ..head_pose import FACE_POINTS
+from ..geometry.head_pose import FACE_POINTS
 
 EYEBALL_CENTRE = np.array([32.2, -0.6, 7.2])
 """Of the eye on the image's right. The other is its mirror image."""

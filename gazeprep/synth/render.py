@@ -5,7 +5,7 @@ from functools import cache
 import cv2
 import numpy as np
 
-from ..resampling import sample
+from ..geometry.resampling import sample
 from .eyes import is_near_an_eye, paint_eyes
 from .person import Person
 from .raster import draw_grid

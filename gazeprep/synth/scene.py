@@ -4,10 +4,10 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from ..angles import to_angles, to_direction
-from ..camera import STRIP, Camera
-from ..head_pose import Pose
-from ..normalization import View, aim, posed
+from ..geometry.angles import to_angles, to_direction
+from ..geometry.camera import STRIP, Camera
+from ..geometry.head_pose import Pose
+from ..geometry.normalization import View, aim, posed
 
 HEAD_RANGE = np.radians([19, 21])
 HEAD_FOLLOWS_GAZE = 0.25

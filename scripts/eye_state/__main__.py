@@ -15,7 +15,7 @@ import torch.nn.functional as F
 from torch import nn
 
 from gazeprep import StripFile
-from gazeprep.eye_state import PATCH_HEIGHT, PATCH_WIDTH, standardized
+from gazeprep.faces.eye_state import PATCH_HEIGHT, PATCH_WIDTH, standardized
 
 from . import sources
 from .examples import example

@@ -4,7 +4,7 @@ import cv2
 import numpy as np
 from numpy.random import Generator
 
-from gazeprep.eye_state import PATCH_HEIGHT, PATCH_WIDTH
+from gazeprep.faces.eye_state import PATCH_HEIGHT, PATCH_WIDTH
 
 from .sources import HEIGHT, MIDDLE, WIDTH, Eye
 

@@ -9,9 +9,9 @@ import numpy as np
 import skimage.data
 
 from gazeprep import Camera, StripFile
-from gazeprep.eye_state import EYE_DISTANCE
-from gazeprep.landmarks.litert import Network
-from gazeprep.normalization import eye_corners
+from gazeprep.faces.eye_state import EYE_DISTANCE
+from gazeprep.faces.landmarkers.litert import Network
+from gazeprep.geometry.normalization import eye_corners
 from gazeprep.synth.person import Person
 from gazeprep.synth.render import render
 from gazeprep.synth.scene import DAYLIGHT, DIM_ROOM, Scene

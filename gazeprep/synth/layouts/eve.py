@@ -5,25 +5,25 @@ from collections.abc import Iterator
 import h5py
 import numpy as np
 
-from ...camera import Camera
-from ...video import frame_name, write_video
+from ...geometry.camera import Camera
+from ...media.video import frame_name, write_video
 from ..render import render
 from ..scene import DIM_ROOM, Scene
-from . import Sitting, landmarks
+from .common import RenderJob, landmarks
 
 _SIZE, _CAMERA = (1280, 720), Camera(1180, 1180, 640, 360)
 _MM_PER_PIXEL = np.array([0.288, 0.288])
 _SCREEN_TO_CAMERA = np.array([[-1, 0, 0, 276], [0, 1, 0, 20], [0, 0, -1, -10], [0, 0, 0, 1.0]])
 
 
-def write(sitting: Sitting) -> Iterator[tuple[str, str, Scene]]:
-    rng, subject = sitting.rng, f"train{sitting.index + 1:02}"
+def write(job: RenderJob) -> Iterator[tuple[str, str, Scene]]:
+    rng, subject = job.rng, f"train{job.index + 1:02}"
     name = f"{subject}/step008_image_rendered/webcam_c.mp4"
-    pixels = rng.uniform(0, (1920, 1080), (sitting.frames, 2))
+    pixels = rng.uniform(0, (1920, 1080), (job.frames, 2))
     targets = [(_SCREEN_TO_CAMERA @ [*pixel * _MM_PER_PIXEL, 0, 1])[:3] for pixel in pixels]
     scenes = [Scene.random(rng, _CAMERA, _SIZE, 650, target, DIM_ROOM) for target in targets]
-    write_video(sitting.root / name, (render(sitting.person, scene) for scene in scenes), _SIZE)
-    with h5py.File((sitting.root / name).with_suffix(".h5"), "w", locking=False) as file:
+    write_video(job.root / name, (render(job.person, scene) for scene in scenes), _SIZE)
+    with h5py.File((job.root / name).with_suffix(".h5"), "w", locking=False) as file:
         file["camera_matrix"] = _CAMERA.matrix
         file["camera_transformation"] = _SCREEN_TO_CAMERA
         file["millimeters_per_pixel"] = _MM_PER_PIXEL

@@ -5,11 +5,11 @@ from pathlib import Path
 
 import numpy as np
 
-from ...camera import Camera
-from ...video import frame_name, write_video
+from ...geometry.camera import Camera
+from ...media.video import frame_name, write_video
 from ..render import render
 from ..scene import DAYLIGHT, Scene
-from . import Sitting
+from .common import RenderJob
 
 _SIZE, _CAMERA = (640, 480), Camera(522, 522, 320, 240)
 _TURN, _PLACE = np.diag([1, -1, -1]), np.array([0, 0, 1])
@@ -27,13 +27,13 @@ def _save_table(path: Path, table: list) -> None:
     path.write_text("Frame;values\n" + _lines([(index, *row) for index, row in enumerate(table)]))
 
 
-def write(sitting: Sitting) -> Iterator[tuple[str, str, Scene]]:
-    rng, has_ball = sitting.rng, sitting.index % 2
-    session = f"{sitting.index + 1}_A_{'FT' if has_ball else 'CS'}_M"
-    folder, subject = sitting.root / "Data" / session, f"p{sitting.index + 1}"
-    targets = rng.uniform([-200, -200, 0], [200, 150, 80 * has_ball], (sitting.frames, 3))
+def write(job: RenderJob) -> Iterator[tuple[str, str, Scene]]:
+    rng, has_ball = job.rng, job.index % 2
+    session = f"{job.index + 1}_A_{'FT' if has_ball else 'CS'}_M"
+    folder, subject = job.root / "Data" / session, f"p{job.index + 1}"
+    targets = rng.uniform([-200, -200, 0], [200, 150, 80 * has_ball], (job.frames, 3))
     scenes = [Scene.random(rng, _CAMERA, _SIZE, 560, target, DAYLIGHT) for target in targets]
-    write_video(folder / "rgb_vga.mov", (render(sitting.person, scene) for scene in scenes), _SIZE)
+    write_video(folder / "rgb_vga.mov", (render(job.person, scene) for scene in scenes), _SIZE)
     sections = {
         "resolution": [_SIZE],
         "intrinsics": _CAMERA.matrix,

@@ -6,20 +6,20 @@ from collections.abc import Iterator
 import numpy as np
 
 from ... import manifests
-from ...camera import Camera
+from ...geometry.camera import Camera
 from ..render import render
 from ..scene import DAYLIGHT, Scene
-from . import Sitting, save_jpeg
+from .common import RenderJob, save_jpeg
 
 
-def write(sitting: Sitting) -> Iterator[tuple[str, str, Scene]]:
+def write(job: RenderJob) -> Iterator[tuple[str, str, Scene]]:
     """Tablets in all four orientations, in daylight. Ids start above the real dataset's."""
-    rng, subject = sitting.rng, f"{9001 + sitting.index:05}"
-    folder = sitting.root / subject
-    device = ("iPad Air 2", "iPad Pro", "iPad 4", "iPad Pro", "iPad Mini")[sitting.index % 5]
+    rng, subject = job.rng, f"{9001 + job.index:05}"
+    folder = job.root / subject
+    device = ("iPad Air 2", "iPad Pro", "iPad 4", "iPad Pro", "iPad Mini")[job.index % 5]
     facts = manifests.load("gazecapture_devices")["devices"][device]
     (dx, dy), (dw, dh) = facts["screen_corner"], facts["screen_size"]
-    names = [f"{index:05}.jpg" for index in range(sitting.frames)]
+    names = [f"{index:05}.jpg" for index in range(job.frames)]
     dots, screens = [], []
     for index, name in enumerate(names):
         orientation = 1 + 4 * index // len(names)
@@ -33,7 +33,7 @@ def write(sitting: Sitting) -> Iterator[tuple[str, str, Scene]]:
         }[orientation]
         camera = Camera(facts["focal"], facts["focal"], size[0] / 2, size[1] / 2)
         scene = Scene.random(rng, camera, size, 380, np.array([-right, -up, 0]), DAYLIGHT)
-        save_jpeg(folder / "frames" / name, render(sitting.person, scene))
+        save_jpeg(folder / "frames" / name, render(job.person, scene))
         dots.append((index, u * points[0], v * points[1], right / 10, up / 10, 0.3))
         screens.append((*points, orientation))
         yield subject, f"{subject}/frames/{name}", scene
@@ -47,7 +47,7 @@ def write(sitting: Sitting) -> Iterator[tuple[str, str, Scene]]:
             "TotalFrames": len(names),
             "NumFaceDetections": 0,
             "NumEyeDetections": 0,
-            "Dataset": {7: "val", 15: "test"}.get(sitting.index % 16, "train"),
+            "Dataset": {7: "val", 15: "test"}.get(job.index % 16, "train"),
             "DeviceName": device,
         },
         "frames": names,

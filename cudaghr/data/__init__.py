@@ -1,0 +1,1 @@
+"""Strip files as datasets, samplers, pairs and images."""

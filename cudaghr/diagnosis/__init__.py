@@ -1,1 +1,0 @@
-"""Checking that a machine can train, before a job is queued on it."""

@@ -1,0 +1,112 @@
+"""`gaze redirect` on a strip file: another one, row for row, with labels to match."""
+
+from collections.abc import Sequence
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+
+from gazeprep.faces.eye_state import locate_eyes
+from gazeprep.faces.quality import eye_flags
+from gazeprep.geometry.camera import VirtualCamera
+from gazeprep.progress import progress_bar
+from gazeprep.runtime.workers import core_count, thread_workers
+from gazeprep.store.strip_file import StripFile
+from gazeprep.store.strip_format import Flag
+
+from ...data.images import equalize_all
+from ...runtime.hardware import single_threaded
+from ..generated import generated_file
+from ..model import Model
+from .editing import RedirectStats
+from .reading import MOST_THREADS
+from .target import RedirectTarget
+from .warp_field import changes
+
+_BATCH = 32
+
+
+def edited_strips(
+    model: Model,
+    strips: np.ndarray,
+    labels: np.ndarray,
+    flags: np.ndarray,
+    equalized: bool,
+    target: RedirectTarget,
+    stats: RedirectStats,
+) -> tuple[np.ndarray, np.ndarray]:
+    """New strips and their labels. One that is left alone keeps its own."""
+    own = np.hstack(model.estimate(strips, equalized))
+    blinks = [
+        Flag(bits) & Flag.BLINK | _blink(strip, head, model.card.virtual_camera)
+        for strip, head, bits in zip(strips, labels[:, 2:], flags.tolist(), strict=True)
+    ]
+    if target.turns_head:
+        chosen = np.array([stats.admits(blink.words) for blink in blinks])
+        wanted = target.wanted(labels)
+        asked = np.where(np.isnan(wanted), target.wanted(own), wanted)
+        edited = model.variants(strips, asked[:, None], equalized, own)[:, 0]
+        if not chosen.all():  # Equalized and plain strips must not share a file.
+            edited[~chosen] = equalize_all(strips[~chosen], model.card.equalized and not equalized)
+        return edited, np.where(chosen[:, None], wanted, labels)
+    chosen = np.array([stats.admits(o) for o in map(target.obstacle, own, blinks)])
+    edited, own, gaze = strips.copy(), own[chosen], target.wanted(own[chosen])[:, :2]
+    found = changes(model, strips[chosen], own, gaze, labels[chosen, 2:], equalized)
+    for row, change in zip(np.flatnonzero(chosen), found, strict=True):
+        change.paste(edited[row])
+    return edited, np.where(chosen[:, None], target.wanted(labels), labels)
+
+
+def _blink(strip: np.ndarray, head: np.ndarray, crop: VirtualCamera) -> Flag:
+    """Other programs' files have no flags, and those of 0.1 missed real blinks."""
+    return eye_flags(locate_eyes(strip, head, crop)[1].states) & Flag.BLINK
+
+
+def redirect_strip_file(
+    model: Model,
+    file: StripFile,
+    output: Path,
+    subjects: Sequence[str] | None,
+    target: RedirectTarget,
+    progress: bool,
+) -> RedirectStats:
+    model.card.require_camera_of(file)
+    counts, stats = {name: file.counts[name] for name in file.select(subjects)}, RedirectStats()
+    # A large network on a CPU has a use for every core by itself.
+    is_shared = not model.is_large or model.hardware.is_gpu
+    with (
+        generated_file(output, model, file, counts, target.turns_head) as written,
+        progress_bar(output.name, sum(counts.values()), "strip", progress) as bar,
+        single_threaded(is_shared),
+        thread_workers(min(core_count(), MOST_THREADS) * is_shared) as threads,
+    ):
+        for subject, count in counts.items():
+            group, labels, flags = written[subject], file.labels(subject), file.flags(subject)
+            group.update(labels=labels, flags=flags, source_row=np.arange(count))
+            batches = [
+                slice(start, min(start + _BATCH, count)) for start in range(0, count, _BATCH)
+            ]
+            work = partial(_batch, model, file, subject, labels, flags, target)
+            for rows, (pixels, wanted, own) in zip(
+                batches, threads.map(work, batches), strict=True
+            ):
+                group["pixels"][rows], group["labels"][rows] = pixels, wanted
+                stats.add(own)
+                bar.update(len(pixels))
+        stats.require_some()
+    return stats
+
+
+def _batch(
+    model: Model,
+    file: StripFile,
+    subject: str,
+    labels: np.ndarray,
+    flags: np.ndarray,
+    target: RedirectTarget,
+    rows: slice,
+) -> tuple[np.ndarray, np.ndarray, RedirectStats]:
+    strips, stats = file.rows(subject, range(rows.start, rows.stop)), RedirectStats()
+    return *edited_strips(
+        model, strips, labels[rows], flags[rows], file.equalized, target, stats
+    ), stats

@@ -1,0 +1,88 @@
+"""Where the eyes are asked to look, and how far a model can be trusted to take them."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from gazeprep.errors import GazeError
+from gazeprep.store.strip_format import Flag
+
+from ...models.card import Card
+from ..model import checked_angles
+from .warp_field import smooth_step
+
+FADE = np.radians(10)
+"""Beyond the range that a model was trained on, its effect is gone after this much more."""
+BEYOND_RANGE = "beyond the model's range"
+
+
+@dataclass(frozen=True, eq=False)
+class RedirectTarget:
+    gaze: np.ndarray
+    by: np.ndarray
+    head: np.ndarray
+    """Each is (pitch, yaw) in radians, or NaN if it was not asked for."""
+    limits: np.ndarray
+    """(2, 4): the least and the greatest labels of the model's training."""
+    force: bool
+
+    @classmethod
+    def of(
+        cls,
+        card: Card,
+        gaze: ArrayLike | None,
+        by: ArrayLike | None,
+        head: ArrayLike | None = None,
+        force: bool = False,
+    ) -> "RedirectTarget":
+        card.require("gaze", "estimate")
+        if head is not None:
+            card.require("head")
+        if gaze is not None and by is not None:
+            raise GazeError("Give only one of --gaze, --by and --look-at-camera.")
+        if gaze is None and by is None and head is None:
+            raise GazeError("Say where to look, with --gaze, --by or --look-at-camera.")
+        asked = {"gaze": gaze, "by": by, "head": head}
+        to, shift, turn = (checked_angles(value, name, 1)[0] for name, value in asked.items())
+        target = cls(to, shift, turn, np.array(card.trained_range), force)
+        for name, at, angles in (("gaze", 0, to), ("head", 2, turn)):
+            limits = target.limits[:, at : at + 2]
+            if _excess(angles, limits) >= FADE and not force:
+                (low, left), (high, right) = np.degrees(limits)
+                raise GazeError(
+                    f"--{name} is {BEYOND_RANGE}: pitch {low:.0f} to {high:.0f} degrees, and yaw "
+                    f"{left:.0f} to {right:.0f}. --force tries anyway."
+                )
+        return target
+
+    @property
+    def turns_head(self) -> bool:
+        return bool(np.isfinite(self.head).all())
+
+    def wanted(self, own: np.ndarray) -> np.ndarray:
+        """Labels, for (..., 4) `own` ones."""
+        asked = np.r_[self.gaze, self.head]
+        return np.where(np.isnan(asked), own + np.r_[np.nan_to_num(self.by), 0, 0], asked).astype(
+            "f4"
+        )
+
+    def strength(self, own: np.ndarray) -> float:
+        """1 within the model's range, and smoothly down to 0."""
+        labels = [own, self.wanted(own)] if np.isfinite(self.by).all() else [own]
+        excess = _excess(np.array(labels), self.limits)
+        return 1 if self.force else float(smooth_step(1 - excess / FADE))
+
+    def obstacle(self, own: np.ndarray, flags: Flag) -> str | None:
+        """Why a face is better left alone. Nothing forces a shut eye open."""
+        if Flag.BLINK in flags:
+            return Flag.BLINK.words
+        if self.force:
+            return None
+        if flags:
+            return next(iter(flags)).words
+        return None if self.strength(own) else BEYOND_RANGE
+
+
+def _excess(angles: np.ndarray, limits: np.ndarray) -> float:
+    return float(np.nanmax(np.maximum(limits[0] - angles, angles - limits[1]), initial=0))

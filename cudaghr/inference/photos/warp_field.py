@@ -1,0 +1,175 @@
+"""Carrying the change between two drawn strips over to a photo.
+
+A network's strips are equalized, and softer than the photo. Adding their difference would leave
+the old iris as a ghost. So the photo's own pixels move as the drawing's did, each iris in one
+piece, and only the shading that movement cannot explain is added.
+"""
+
+from dataclasses import dataclass
+from functools import cache
+
+import cv2
+import numpy as np
+
+from gazeprep.geometry.angles import to_direction
+from gazeprep.geometry.camera import STRIP, VirtualCamera
+from gazeprep.geometry.normalization import eye_corners
+
+from ...models.card import Card
+from ..model import Model
+
+# Lengths are mm on the face, and pairs are (across, down).
+_MASK_HEIGHT, _MASK_LEAST_WIDTH = 11.5, 14.0
+_MASK_WIDTH_IN_EYES, _MASK_EDGE = 0.76, 0.28
+_EYEBALL_RADIUS, _EYEBALL_DEPTH = 12.0, 7.4
+_IRIS_BLUR, _IRIS_SEARCH = 2.3, np.array([6.5, 3.2])
+_RIGID, _SOFT, _FLATNESS = 4.0, 7.4, np.array([1, 1.6])
+_FLOW_BLUR, _SHADING_BLUR = 1.0, 0.7
+_IRIS_SHADING = 0.4
+"""The share that an iris gets. Networks draw it black, so its colour would not survive all."""
+
+_QUANTILES = np.linspace(0, 1, 33)
+
+
+@cache
+def _grid(rows: int, columns: int) -> np.ndarray:
+    return np.indices((rows, columns), np.float32)[::-1].transpose(1, 2, 0).copy()
+
+
+@dataclass(frozen=True, eq=False)
+class WarpField:
+    """For each pixel of a strip. Both are zero outside the mask."""
+
+    flow: np.ndarray
+    """The way to the pixel whose colour it takes."""
+    shading: np.ndarray
+    """Grey levels to add."""
+
+    def toward(self, other: "WarpField", share: float) -> "WarpField":
+        pairs = (self.flow, other.flow), (self.shading, other.shading)
+        return WarpField(*(old + np.float32(share) * (new - old) for old, new in pairs))
+
+    def paste(self, image: np.ndarray, to_image: np.ndarray | None = None) -> None:
+        """In place. `to_image` is the homography from the strip, unless `image` is that strip."""
+        grid = _grid(*self.shading.shape)
+        places, shading, left, top = grid + self.flow, self.shading, 0, 0
+        if to_image is not None:
+            before, after = (cv2.perspectiveTransform(p, to_image) for p in (grid, places))
+            corners = before[[0, 0, -1, -1], [0, -1, 0, -1]]
+            left, top = np.maximum(corners.min(0), 0).astype(int)
+            size = np.minimum(corners.max(0) + 1, image.shape[1::-1]).astype(int) - (left, top)
+            if size.min() < 1:
+                return
+            to_part = np.array([[1, 0, -left], [0, 1, -top], [0, 0, 1]]) @ to_image
+            across, down, shading = cv2.split(
+                cv2.warpPerspective(np.dstack([after - before, shading]), to_part, size.tolist())
+            )
+            across += np.arange(size[0], dtype=np.float32)
+            down += np.arange(size[1], dtype=np.float32)[:, None]
+            places = cv2.merge([across, down])
+        part = image[top:, left:][: shading.shape[0], : shading.shape[1]]
+        moved = cv2.remap(part, places, None, cv2.INTER_CUBIC, borderMode=cv2.BORDER_REPLICATE)
+        part[:] = cv2.add(moved, cv2.merge([shading] * 3), dtype=cv2.CV_8U)
+
+
+def changes(
+    model: Model,
+    strips: np.ndarray,
+    own: np.ndarray,
+    gaze: np.ndarray,
+    heads: np.ndarray,
+    equalized: bool = False,
+) -> list[WarpField]:
+    """From the model's `own` (N, 4) readings to `gaze`. `heads` come from the landmarks."""
+    asked = np.stack([own, np.c_[gaze, own[:, 2:]]], 1)
+    drawn = model.variants(strips, asked, equalized, own)
+    return [
+        _between(*each, model.card)
+        for each in zip(strips, drawn, asked[..., :2], heads, strict=True)
+    ]
+
+
+def eye_mask(head: np.ndarray, crop: VirtualCamera = STRIP) -> np.ndarray:
+    """An ellipse around each eye: 1 within, and down to 0 with no step or kink."""
+    grid, mm = _grid(crop.height, crop.width), crop.focal / crop.distance
+    inside, depth = np.minimum(grid, grid[::-1, ::-1]), np.zeros_like(grid[..., 0])
+    for first, second in eye_corners(head, crop).reshape(2, 2, 2):
+        width = max(_MASK_WIDTH_IN_EYES * (second - first)[0], _MASK_LEAST_WIDTH * mm)
+        radii = np.array([width, _MASK_HEIGHT * mm])
+        depth = np.maximum(depth, 1 - _distances(grid, (first + second) / 2 - [0, mm], radii))
+    return smooth_step(depth / _MASK_EDGE) * smooth_step(
+        np.minimum(inside[..., 0], inside[..., 1]) / 2
+    )
+
+
+def _between(
+    strip: np.ndarray, drawn: np.ndarray, gazes: np.ndarray, head: np.ndarray, card: Card
+) -> WarpField:
+    crop, grid = card.virtual_camera, _grid(*strip.shape[:2])
+    if np.array_equal(*gazes):
+        return WarpField(np.zeros_like(grid), np.zeros_like(grid[..., 0]))
+    mm, corners = crop.focal / crop.distance, eye_corners(head, crop).reshape(2, 2, 2)
+    soft_mask = eye_mask(head, crop)
+    real, old, new = (cv2.cvtColor(image, cv2.COLOR_RGB2GRAY) for image in (strip, *drawn))
+    eyes = corners.mean(1) - [0, mm / 2]
+    looks = mm * (_EYEBALL_RADIUS * to_direction(gazes) - _EYEBALL_DEPTH * to_direction(head))
+    near_old, near_new = (_nearness(grid, eyes + look[:2], mm) for look in looks)
+    shift = (_irises(new, near_new, mm) - _irises(old, near_old, mm)).mean(0, dtype=np.float32)
+
+    radii, irises = _SOFT * mm / _FLATNESS, _irises(real, near_old, mm) + shift
+    apart = np.minimum(*(_distances(grid, iris, radii) for iris in irises))
+    rigid = smooth_step(1 + _RIGID / _SOFT - apart)
+    flow = cv2.GaussianBlur(_optical_flow(new, old), (0, 0), _FLOW_BLUR * mm)
+    flow = (flow - rigid[..., None] * (flow + shift)) * soft_mask[..., None]
+
+    tones = _unequalizing(real) if card.equalized else np.arange(256, dtype=np.float32)
+    explained = cv2.remap(
+        cv2.LUT(old, tones), grid + flow, None, cv2.INTER_LINEAR, borderMode=cv2.BORDER_REPLICATE
+    )
+    shading = cv2.GaussianBlur(cv2.LUT(new, tones) - explained, (0, 0), _SHADING_BLUR * mm)
+    return WarpField(flow, shading * (1 - (1 - _IRIS_SHADING) * rigid) * soft_mask)
+
+
+def _optical_flow(start: np.ndarray, end: np.ndarray) -> np.ndarray:
+    search = cv2.DISOpticalFlow.create(cv2.DISOPTICAL_FLOW_PRESET_MEDIUM)
+    search.setFinestScale(0)
+    search.setPatchStride(5)
+    search.setGradientDescentIterations(12)
+    search.setVariationalRefinementIterations(0)
+    return search.calc(start, end, None)  # type: ignore[call-overload]
+
+
+def _nearness(grid: np.ndarray, centres: np.ndarray, mm: float) -> list[np.ndarray]:
+    # The cap keeps the result out of the denormal range, where arithmetic is slow.
+    squares = (_distances(grid, centre, _IRIS_SEARCH * mm) ** 2 for centre in centres)
+    return [np.exp(-np.minimum(square, 60) / 2) for square in squares]
+
+
+def _irises(grey: np.ndarray, nearness: list[np.ndarray], mm: float) -> np.ndarray:
+    """The darkest patch near where each is expected. A soft maximum, so that it never jumps."""
+    blurred, centres = cv2.GaussianBlur(grey.astype(np.float32), (0, 0), _IRIS_BLUR * mm), []
+    for near in nearness:
+        darkness = (1 + 1.3 * np.vdot(blurred, near) / near.sum() - blurred) * np.sqrt(near)
+        weights = cv2.pow(np.maximum(darkness / darkness.max(), 0.1), 16)
+        centres.append(weights.ravel() @ _grid(*grey.shape).reshape(-1, 2) / weights.sum())
+    return np.array(centres)
+
+
+def _unequalizing(grey: np.ndarray) -> np.ndarray:
+    """A table from equalized levels to this picture's own."""
+    shares = np.cumsum(np.bincount(grey.ravel(), minlength=256)) / grey.size
+    levels = np.interp(_QUANTILES.clip(0.002, 0.998), shares, np.arange(256))
+    return np.interp(np.linspace(0, 1, 256), _QUANTILES, levels).astype(np.float32)
+
+
+def _distances(grid: np.ndarray, centre: np.ndarray, radii: np.ndarray) -> np.ndarray:
+    across, down = (
+        ((line - centre[axis]) / radii[axis]).astype(np.float32)
+        for axis, line in enumerate((grid[:1, :, 0], grid[:, :1, 1]))
+    )
+    return np.sqrt(across * across + down * down)
+
+
+def smooth_step(values: np.ndarray | float) -> np.ndarray:
+    shares = np.clip(values, 0, 1)
+    return shares * shares * (3 - 2 * shares)

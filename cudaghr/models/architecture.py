@@ -1,0 +1,30 @@
+"""What a kind of model declares about itself."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, Literal
+
+from torch import nn
+
+from gazeprep.geometry.camera import VirtualCamera
+
+from ..config import NetworkConfig
+
+Ability = Literal["estimate", "gaze", "head", "calibrate"]
+"""It can read gaze and head pose, turn the gaze, turn the head, or be fitted to one person."""
+
+
+@dataclass(frozen=True)
+class Architecture:
+    """How to build a redirection method's networks, and what they can do.
+
+    `build(config, crop)` returns the networks by name, for the crop's `VirtualCamera`. It raises
+    `GazeError` for a crop that they cannot take. The one named `redirector` is called as
+    `redirector(images, target_angles, input_angles)`. It takes (N, 3, H, W) images from -1 to 1,
+    (N, K, 4) angles in which NaN keeps an image's own, and a function that gives those (N, 4).
+    It returns N * K images.
+    """
+
+    config: type[NetworkConfig]
+    build: Callable[[Any, VirtualCamera], dict[str, nn.Module]]
+    abilities: tuple[Ability, ...] = ("gaze", "head")

@@ -1,0 +1,100 @@
+"""A model's card: what it is, what it takes, what it can do, and whom it has seen."""
+
+import math
+from typing import Any
+
+from gazeprep.errors import GazeError
+from gazeprep.geometry.camera import STRIP, VirtualCamera
+from gazeprep.store.strip_file import StripFile
+
+from ..config import Config
+from .architecture import Ability
+from .estimator import EstimatorNetworkConfig
+from .registry import architecture_for
+
+UNKNOWN, ESTIMATOR = "unknown", "estimator"
+Labels = tuple[float, float, float, float]
+_SWEPT = math.radians(30)
+"""As far as the paper's figures go. The authors' checkpoints do not record their range."""
+_LACKS = {
+    "estimate": "has no task network. Import it again with --task-net.",
+    "gaze": "only estimates. `gaze train` makes a model that redirects.",
+    "head": "cannot turn the head. Leave that out, or use another method.",
+    "calibrate": "has no gaze code to calibrate. See `gaze few-shot --help`.",
+}
+
+
+class Seen(Config):
+    """Subjects that had a part in training, or in choosing the weights."""
+
+    file: str
+    dataset: str
+    subjects: tuple[str, ...]
+
+    @classmethod
+    def of(cls, file: StripFile, subjects: list[str]) -> "Seen":
+        dataset = file.attributes.get("dataset", UNKNOWN)
+        return cls(file=file.path.name, dataset=dataset, subjects=tuple(subjects))
+
+
+class Card(Config):
+    """What a model file says about itself."""
+
+    method: str
+    """A redirection method, or `estimator`."""
+    estimator: EstimatorNetworkConfig | None
+    networks: dict[str, Any] | None = None
+    personal: bool = False
+    """Its estimate of gaze is calibrated to one person."""
+    virtual_camera: VirtualCamera = STRIP
+    equalized: bool = True
+    """Its networks take, and draw, strips whose histogram is equalized."""
+    pose_source: str = UNKNOWN
+    trained_range: tuple[Labels, Labels] = ((-_SWEPT,) * 4, (_SWEPT,) * 4)
+    """The least and the greatest source labels, without outliers."""
+    seen: tuple[Seen, ...] = ()
+    imported: bool = False
+    """It began as somebody else's checkpoint, which does not say whom it saw."""
+    steps: int | None = None
+
+    def has_seen(self, file: StripFile) -> list[str]:
+        """The file's subjects that may have been trained on. When in doubt, they count."""
+        dataset = file.attributes.get("dataset", UNKNOWN)
+        related = (s for s in self.seen if s.dataset == dataset or UNKNOWN in (s.dataset, dataset))
+        names = {subject for seen in related for subject in seen.subjects}
+        return [subject for subject in file.subjects if subject in names]
+
+    def require_camera_of(self, file: StripFile) -> None:
+        if file.crop != self.virtual_camera:
+            raise GazeError(
+                f"{file.path} was cropped with {file.crop}, and the model is for "
+                f"{self.virtual_camera}. Preprocess it again with that --crop."
+            )
+
+    def require_fit(self, file: StripFile, mixed_poses: bool = False) -> None:
+        """For a file whose labels will be used."""
+        self.require_camera_of(file)
+        if not mixed_poses and len({self.pose_source, file.pose_source} - {UNKNOWN}) > 1:
+            raise GazeError(
+                f"The head poses of {file.path} come from {file.pose_source}, and the model's from "
+                f"{self.pose_source}. They differ by degrees. Preprocess it in the same way, or "
+                "pass --mixed-poses."
+            )
+
+    def require_input(self, other: "Card", name: str) -> None:
+        """Networks that work together have to take the same pictures."""
+        if (self.virtual_camera, self.equalized) != (other.virtual_camera, other.equalized):
+            raise GazeError(
+                f"{name} is for {self.virtual_camera} with equalized = {self.equalized}, and not "
+                f"for {other.virtual_camera} with equalized = {other.equalized}."
+            )
+
+    @property
+    def abilities(self) -> set[Ability]:
+        own = () if self.networks is None else architecture_for(self.method).abilities
+        return {*own, "estimate"} if self.estimator else set(own)
+
+    def require(self, *abilities: Ability, name: object = "The model") -> None:
+        for ability in abilities:
+            if ability not in self.abilities:
+                raise GazeError(f"{name} {_LACKS[ability]}")

@@ -1,0 +1,1 @@
+"""Layers that are faster than PyTorch's own, and are tested against them."""

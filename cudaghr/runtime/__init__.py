@@ -1,0 +1,1 @@
+"""Devices, precision, compiling and processes."""

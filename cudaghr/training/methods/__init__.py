@@ -1,0 +1,1 @@
+"""What is particular to training each method: its losses and presets."""

@@ -1,0 +1,51 @@
+"""The estimators that go with each preset, whichever method it is for."""
+
+from typing import Any
+
+from ..config import Config, changed
+from ..models.estimator import EstimatorNetworkConfig
+from .config import DownstreamConfig, EstimatorConfig, Schedule, Stage
+
+
+def short_schedule(steps: int, rate: float) -> Schedule:
+    return Schedule(steps=steps, rate=rate, decay="linear", warm_up=50, beta2=0.99, weight_decay=0)
+
+
+def small_estimator(
+    network: EstimatorNetworkConfig, steps: int, seed: int, rate: float = 4e-3
+) -> EstimatorConfig:
+    return EstimatorConfig(
+        network=network,
+        imagenet=False,
+        schedule=short_schedule(steps, rate),
+        batch_size=24,
+        augment=True,
+        validate_every=250,
+        seed=seed,
+    )
+
+
+TINY_DENSENET: dict[str, Any] = {"downscale": 2, "stem": (16, 32), "growth": 8, "block_layers": 2}
+_TASK = EstimatorNetworkConfig(
+    architecture="residual", widths=(16, 32, 48, 64), depths=(1,) * 4, downscale=2
+)
+
+
+def _for_cpus(task_steps: int, judge_steps: int) -> dict[str, Config]:
+    return {
+        "task": small_estimator(_TASK, task_steps, seed=0),
+        "judge": small_estimator(changed(_TASK, {"architecture": "plain"}), judge_steps, seed=1),
+        "downstream": DownstreamConfig(
+            estimator=small_estimator(_TASK, 1200, seed=0),
+            per_subject=200,
+            pretrain=Stage(epochs=5, batch_size=24),
+            fine_tune=Stage(epochs=10, batch_size=24),
+        ),
+    }
+
+
+ESTIMATORS: dict[str, dict[str, Config]] = {
+    "columbia": {"downstream": DownstreamConfig(per_subject=1600)},
+    "small": _for_cpus(3000, 4000),
+    "tiny": _for_cpus(1200, 1500),
+}

@@ -1,0 +1,249 @@
+"""The whole of `gaze train` and `gaze train-estimator`: from settings and files to a `Run`."""
+
+import sys
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from gazeprep import weights
+from gazeprep.errors import GazeError
+from gazeprep.files import AnyPath
+from gazeprep.inspection.checks import open_checked
+from gazeprep.store.splits import SourceSplit, source_split
+from gazeprep.store.strip_file import StripFile
+
+from ..config import Changes, changed
+from ..data.datasets import LabelledStrips
+from ..data.domains import Domains
+from ..data.pairs import Density
+from ..evaluation.judges import judge_beside, require_independent
+from ..inference.model import load
+from ..locations import MODEL_FILE, RUNS, SOURCE, TARGET, refuse_models
+from ..models.bundle import Bundle, ModelLike, digest, short_hash
+from ..models.card import ESTIMATOR, Card, Seen
+from ..models.estimator import VGG16, EstimatorNetworkConfig
+from .config import EstimatorConfig, MethodConfig, TrainingConfig
+from .methods.estimator import EstimatorModule
+from .methods.registry import DEFAULT_METHOD, config_for, method_for
+from .module import TrainInputs
+from .run import TASK, Options, Outcome, Run
+from .run_folder import RunFolder
+from .validator import Validator
+
+_USUAL_PERCENTILES = (0.5, 99.5)
+
+
+def train(
+    source: AnyPath = SOURCE,
+    target: AnyPath | None = TARGET,
+    output: AnyPath | None = None,
+    *,
+    method: str = DEFAULT_METHOD,
+    preset: str = "paper",
+    config: Changes = None,
+    task_net: ModelLike | None = None,
+    init: ModelLike | None = None,
+    steps: int | None = None,
+    task_steps: int | None = None,
+    seed: int | None = None,
+    judge: ModelLike | None = None,
+    options: Options | None = None,
+) -> Outcome:
+    """Train a redirector in the folder `output`, and first a task network if there is none yet.
+
+    `source` is a labelled strip file, and `target` one whose labels are never used. Without a
+    target, the source's own pictures take its place. `config` changes the preset's settings.
+    The run stops after `steps`, and the same call carries on from where it stopped, also past
+    the preset's end. `judge` only adds scores to the log.
+    """
+    options, target = options or Options(), target if method_for(method).uses_target else None
+    if preset in method_for(method).needs_init and init is None:
+        raise GazeError(f"The {preset} preset starts from a trained model. Give it with --init.")
+    if steps is not None and steps < 1:
+        raise GazeError("--steps must be at least 1.")
+    settings = config_for(preset, config, method)
+    estimators = [*settings.helpers, *[TASK] * (not (task_net or init))]
+    if task_steps is not None and not estimators:
+        raise GazeError("--task-steps has no use when --task-net or --init gives that network.")
+    lengths = {name: {"schedule": {"steps": task_steps}} for name in estimators}
+    settings = changed(settings, {"seed": seed, **lengths})
+    domains = Domains.open(source, target, settings.fewest_strips, settings.equalized)
+    folder = Path(output or RUNS / run_name(method, preset, target))
+    run = method_run(method, settings, domains, folder, task_net, init, steps)
+    if not run.folder.resumed(run.identity):
+        refuse_models(folder / MODEL_FILE, init, task_net, judge)
+    if options.dry_run:
+        return run.plan(options)
+    # Whatever can fail does so now, and not after hours of the task network.
+    run.plan(options)
+    for name in settings.pretrained():
+        weights.find(name)
+    return run.train(options, _validator(run, judge, options))
+
+
+def train_estimator(
+    source: AnyPath = SOURCE,
+    output: AnyPath | None = None,
+    *,
+    judge: bool = False,
+    preset: str = "paper",
+    config: Changes = None,
+    steps: int | None = None,
+    seed: int | None = None,
+    options: Options | None = None,
+) -> Outcome:
+    """Train a network that reads gaze and head pose from the source's crop, whichever that is.
+
+    It is the preset's task network, or with `judge` one of another architecture and seed.
+    `steps` is the length of its schedule.
+    """
+    whole, file = config_for(preset, config), open_checked(source)
+    changes = {"seed": seed, "schedule": {"steps": steps}, "equalized": whole.equalized and None}
+    settings = changed(whole.judge if judge else whole.task, changes)
+    prefix = RUNS / ("judge" if judge else "task-net")
+    return estimator_run(settings, file, source_split(file), prefix, output).train(
+        options or Options()
+    )
+
+
+def run_name(method: str, preset: str, target: AnyPath | None) -> str:
+    if not method_for(method).uses_target:
+        return f"{method}-{preset}"
+    return f"{method}-{preset}-{Path(target).stem if target else 'no-target'}"
+
+
+def estimator_run(
+    config: EstimatorConfig,
+    file: StripFile,
+    split: SourceSplit,
+    prefix: Path,
+    output: AnyPath | None = None,
+    start: Path | None = None,
+) -> Run:
+    """Without `output`, the folder is `prefix` and a hash, which an equal run finds again."""
+    network = config.network.model_copy(update={"downscale": 1})
+    if config.imagenet and network not in (EstimatorNetworkConfig(), VGG16):
+        raise GazeError("Only ResNet-50 and VGG-16 have ImageNet weights. Set imagenet = false.")
+    seen = (Seen.of(file, split.train + split.val),)
+    card = _card(config, file, method=ESTIMATOR, estimator=config.network, seen=seen)
+    bundle = Bundle(card, config.seed)
+    identity = {
+        "method": ESTIMATOR,
+        "recipe": config.model_dump(mode="json"),
+        "source": {"content": file.fingerprint(), "train": split.train, "val": split.val},
+    }
+    if start:
+        bundle.estimator = Bundle.read(start).estimator
+        identity["init"] = digest(bundle.estimator)
+    strips = (LabelledStrips(file, part, config.equalized) for part in (split.train, split.val))
+    inputs = TrainInputs(config, bundle, next(strips), next(strips))
+    folder, paths = Path(output or f"{prefix}-{short_hash(identity)}"), {"source": str(file.path)}
+    return Run(RunFolder(folder), identity, paths, config.schedule.steps, EstimatorModule, inputs)
+
+
+def method_run(
+    method: str,
+    config: MethodConfig,
+    domains: Domains,
+    folder: Path,
+    task_net: ModelLike | None = None,
+    init: ModelLike | None = None,
+    steps: int | None = None,
+    has_task_net: bool = True,
+) -> Run:
+    config = longer = config.for_strips(len(domains.source))
+    if config.schedule.decay == "linear":  # Or the rate would be zero past the preset's end.
+        longer = changed(config, {"schedule": {"steps": max(steps or 0, config.schedule.steps)}})
+    start = None if init is None else Bundle.read(init)
+    if start and start.card.networks != config.networks.model_dump(mode="json"):
+        raise GazeError(f"--init {init} has other networks. Use its --method and --preset.")
+    task = start if task_net is None else Bundle.read(task_net)
+    if task and not task.card.estimator:
+        raise GazeError(f"{task_net or init} has no task network. Give one with --task-net.")
+    needs, source = {}, domains.source.file
+    for name, prefix in (
+        config.helpers | ({TASK: "task-net"} if has_task_net and not task else {})
+    ).items():
+        own = changed(getattr(config, name), {"equalized": config.equalized})
+        needs[name] = estimator_run(own, source, domains.split, folder.parent / prefix)
+    paths = {"source": source.path, "target": domains.target.file.path, "init": init}
+    paths["task_net"] = needs[TASK].folder.path if TASK in needs else task_net
+    identity = {
+        "method": method,
+        "recipe": _stored(config),
+        **domains.identity,
+        "task_net": needs[TASK].identity if TASK in needs else task and digest(task.estimator),
+        "init": digest(start) if start else None,
+    }
+    # Version 0.1.0 stored the longer schedule.
+    if RunFolder(folder).resumed(stretched := identity | {"recipe": _stored(longer)}):
+        identity = stretched
+    task = needs[TASK].inputs.bundle if TASK in needs else task
+    bundle = _first_bundle(method, config, domains, task, start, needs.values())
+    inputs = TrainInputs(longer, bundle, domains.source, domains.target)
+    named, until = {k: str(v) for k, v in paths.items() if v}, steps or config.schedule.steps
+    return Run(RunFolder(folder), identity, named, until, method_for(method).module, inputs, needs)
+
+
+def _stored(config: MethodConfig) -> dict:
+    return config.model_dump(mode="json", exclude={"task", "judge", "downstream"})
+
+
+def _card(config: TrainingConfig, *files: StripFile, **fields: Any) -> Card:
+    for file in files:
+        if file.equalized and not config.equalized:
+            raise GazeError(f"The strips of {file.path} are equalized, so set equalized = true.")
+    camera, poses = files[0].crop, files[0].pose_source
+    return Card(virtual_camera=camera, equalized=config.equalized, pose_source=poses, **fields)
+
+
+def _first_bundle(
+    method: str,
+    config: MethodConfig,
+    domains: Domains,
+    task: Bundle | None,
+    start: Bundle | None,
+    helpers: Iterable[Run],
+) -> Bundle:
+    """Take `task`'s estimator and `start`'s other networks. The model has seen whom they have."""
+    parents, strips = [p.card for p in (task, start) if p], (domains.source, domains.target)
+    seen = [entry for parent in parents for entry in parent.seen]
+    seen += [Seen.of(own.file, own.subjects) for own in strips]
+    seen += [entry for run in helpers for entry in run.inputs.bundle.card.seen]
+    card = _card(
+        config,
+        *(own.file for own in strips),
+        method=method,
+        estimator=task.card.estimator if task else None,
+        networks=config.networks.model_dump(mode="json"),
+        trained_range=np.percentile(domains.source.labels, _USUAL_PERCENTILES, 0).tolist(),
+        seen=tuple(dict.fromkeys(seen)),
+        imported=any(parent.imported for parent in parents),
+    )
+    for parent in (*parents, card):
+        for own in strips:
+            parent.require_camera_of(own.file)
+        parent.require_input(card, "The model to start from")
+    bundle = Bundle(card, config.seed)
+    for name, _ in list(bundle.named_children()):
+        if origin := task if name == "estimator" else start:
+            bundle.add_module(name, origin.get_submodule(name))
+    return bundle
+
+
+def _validator(run: Run, named: ModelLike | None, options: Options) -> Validator | None:
+    bundle, source = run.inputs.bundle, run.inputs.source
+    if not (found := named or judge_beside(run.folder.path, source.file)):
+        return None
+    try:
+        judge = load(found, options.precision, options.device)
+    except GazeError as error:
+        if named:
+            raise
+        print(f"Training goes on without a judge. {error}", file=sys.stderr)
+        return None
+    if named:
+        require_independent(judge, [bundle.card], source.file)
+    return Validator(bundle, judge, run.inputs.others, Density(source.labels))

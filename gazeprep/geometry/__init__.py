@@ -1,0 +1,1 @@
+"""Angles, cameras, head pose and normalization, as pure functions."""

@@ -1,0 +1,1 @@
+"""Strip files: their format, reading them, and splitting their subjects."""

@@ -1,0 +1,148 @@
+"""Which subjects a model may see."""
+
+import json
+import os
+import re
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass, field
+from pathlib import Path
+
+import numpy as np
+
+from .. import manifests
+from ..errors import GazeError
+from ..files import claimed, write_json
+from .strip_file import StripFile
+
+VALIDATION_SHARE = 0.1
+
+
+@dataclass(frozen=True)
+class Split:
+    """A target file's subjects. Training sees the pictures of `seen` and nothing of `unseen`."""
+
+    seen: list[str]
+    unseen: list[str]
+    folds: list[list[str]] = field(default_factory=list)
+    """The test subjects of each fold, when the split is one fold of a cross-validation."""
+
+
+@dataclass(frozen=True)
+class SourceSplit:
+    """A labelled file's subjects."""
+
+    train: list[str]
+    val: list[str]
+    test: list[str]
+
+
+def split_path(strips: Path) -> Path:
+    return strips.with_suffix(".split.json")
+
+
+def make_folds(subjects: Sequence[str], count: int) -> list[list[str]]:
+    if not 2 <= count <= len(subjects):
+        raise GazeError(f"{len(subjects)} subjects cannot make {count} folds of one or more each.")
+    return [fold.tolist() for fold in np.array_split(np.array(subjects), count)]
+
+
+def split(
+    file: str | os.PathLike[str],
+    *,
+    seen: int | None = None,
+    subjects: Sequence[str] | None = None,
+    folds: int | None = None,
+    leave_one_out: bool = False,
+    fold: int = 0,
+    overwrite: bool = False,
+) -> Split:
+    """Write `<name>.split.json`: the first `seen` subjects, those named, or all but one `fold`."""
+    if [seen is not None, subjects is not None, folds is not None, leave_one_out].count(True) != 1:
+        raise GazeError("Give exactly one of --seen, --subjects, --folds and --leave-one-out.")
+    strips = StripFile(file)
+    everyone, tests = strips.subjects, []
+    if seen is not None:
+        if not 1 <= seen <= len(everyone):
+            raise GazeError(
+                f"--seen {seen} does not fit {strips.path}, which has {len(everyone)} subject(s). "
+                f"Give a number from 1 to {len(everyone)}."
+            )
+        chosen = set(everyone[:seen])
+    elif subjects is not None:
+        chosen = set(strips.select(subjects))
+        if not chosen:
+            raise GazeError("--subjects names nobody.")
+    else:
+        tests = make_folds(everyone, len(everyone) if folds is None else folds)
+        if not 0 <= fold < len(tests):
+            raise GazeError(f"--fold {fold} is not from 0 to {len(tests) - 1}.")
+        chosen = set(everyone) - set(tests[fold])
+    result = Split(
+        [name for name in everyone if name in chosen],
+        [name for name in everyone if name not in chosen],
+        tests,
+    )
+    path = split_path(strips.path)
+    with claimed(path):
+        if path.exists() and not overwrite and _read(path) != result:
+            raise GazeError(f"{path} holds another split. Pass --overwrite to replace it.")
+        write_json(path, asdict(result))
+    return result
+
+
+def load_split(strips: StripFile) -> Split:
+    path = split_path(strips.path)
+    if not path.exists():
+        raise GazeError(
+            f"{strips.path} has no split. Run `gaze split {strips.path} --seen N` to choose "
+            "the subjects that training may see."
+        )
+    stored = _read(path)
+    if not stored.seen or set(stored.seen) & set(stored.unseen):
+        raise GazeError(f"{path} needs a seen subject, and none that is both seen and unseen.")
+    if absent := sorted({*stored.seen, *stored.unseen} - set(strips.subjects)):
+        raise GazeError(
+            f"{path} names {', '.join(absent[:5])}, not in {strips.path}. "
+            "Run `gaze split` again with --overwrite."
+        )
+    return stored
+
+
+def _read(path: Path) -> Split:
+    try:
+        stored = json.loads(path.read_bytes())
+        seen, unseen = ([str(name) for name in stored[key]] for key in ("seen", "unseen"))
+        return Split(seen, unseen, stored.get("folds", []))
+    except (ValueError, KeyError, TypeError):
+        raise GazeError(f"{path} is not a split. Run `gaze split` with --overwrite.") from None
+
+
+def source_split(strips: StripFile, among: Sequence[str] | None = None) -> SourceSplit:
+    """The dataset's official split. Where that gives no validation subject, the last tenth."""
+    parts: dict[str, list[str]] = {"train": [], "val": [], "test": []}
+    listed = manifests.load("gazecapture_split") if _is_gazecapture(strips) else {}
+    labelled = [
+        name for name in strips.select(among) if np.isfinite(strips.labels(name)).all(1).any()
+    ]
+    if not labelled:
+        raise GazeError(f"{strips.path} has no gaze labels, and a source needs them.")
+    for subject in labelled:
+        part = strips.subject_attributes(subject).get("part")
+        if part not in parts:
+            part = next((p for p in ("val", "test") if subject in listed.get(p, ())), "train")
+        parts[part].append(subject)
+    train, val, test = parts.values()
+    if not train:
+        raise GazeError(
+            f"{strips.path} has only validation and test subjects, so none to train on."
+        )
+    if not val and len(train) > 1:
+        held_out = max(1, round(VALIDATION_SHARE * len(train)))
+        train, val = train[:-held_out], train[-held_out:]
+    return SourceSplit(train, val, test)
+
+
+def _is_gazecapture(strips: StripFile) -> bool:
+    if "dataset" in strips.attributes:
+        return strips.attributes["dataset"] == "gazecapture"
+    return all(re.fullmatch(r"0\d{4}", subject) for subject in strips.subjects)
