@@ -100,8 +100,9 @@ def train_estimator(
     `steps` is the length of its schedule.
     """
     whole, file = config_for(preset, config), open_checked(source)
-    changes = {"seed": seed, "schedule": {"steps": steps}, "equalized": whole.equalized and None}
-    settings = changed(whole.judge if judge else whole.task, changes)
+    base = whole.judge if judge else whole.task
+    equalized = whole.equalized and base.equalized
+    settings = changed(base, {"seed": seed, "schedule": {"steps": steps}, "equalized": equalized})
     prefix = RUNS / ("judge" if judge else "task-net")
     return estimator_run(settings, file, source_split(file), prefix, output).train(
         options or Options()
