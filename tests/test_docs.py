@@ -3,6 +3,8 @@
 import re
 import shlex
 import shutil
+import subprocess
+import sys
 
 import numpy as np
 import pytest
@@ -15,15 +17,23 @@ from portraits import SIZE, photo
 import cudaghr
 import gazeprep
 from gazeprep.media.video import write_video
-from gazeprep.synth.datasets import synthesize
+from gazeprep.synth.datasets import render_strips, synthesize
+from gazeprep.synth.scene import DAYLIGHT, DIM_ROOM
 
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 COMMAND = typer.main.get_command(app)
-SHORT_TRAINING = ["--preset", "tiny", "--steps", "1", "--task-steps", "1"]
+TUTORIAL, EXTENDING = ROOT / "docs/tutorial.md", ROOT / "docs/extending.md"
+SHORT_TRAINING = "--steps 1 --task-steps 1"
 
 
 def examples(page):
     return re.findall(r"(?s)```(python|sh)\n(.*?)```", page.read_text())
+
+
+def run_line(line, shortcuts):
+    """`shortcuts` has the options that make a command quick, by the command's name."""
+    _, name, *words = shlex.split(line, comments=True)
+    assert not COMMAND([name, *words, *shortcuts.get(name, "").split()], standalone_mode=False)
 
 
 @pytest.fixture(scope="module")
@@ -34,7 +44,11 @@ def downloads(tmp_path_factory):
     return folder
 
 
-@pytest.mark.parametrize("page", [*filter(examples, PAGES)], ids=lambda page: page.name)
+@pytest.mark.parametrize(
+    "page",
+    [page for page in PAGES if examples(page) and page not in (TUTORIAL, EXTENDING)],
+    ids=lambda page: page.name,
+)
 def test_a_pages_examples_run(page, raw, downloads, trained, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     if page.name != "README.md":
@@ -49,10 +63,68 @@ def test_a_pages_examples_run(page, raw, downloads, trained, tmp_path, monkeypat
             exec(code, names)
             continue
         for line in code.replace(" /raw/", f" {downloads}/").splitlines():
-            _, *words = shlex.split(line, comments=True)
-            assert not COMMAND(
-                words + SHORT_TRAINING * (words[0] == "train"), standalone_mode=False
-            )
+            run_line(line, {"train": f"--preset tiny {SHORT_TRAINING}"})
+
+
+def test_the_tutorial_runs_in_an_empty_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    Image.fromarray(photo()).save("photo.jpg")
+    # A judge of one step would be refused, so that line is only resolved.
+    shortcuts = {
+        "synth": "--people 12 --frames 2 --workers 1",
+        "train-estimator": "--dry-run",
+        "train": SHORT_TRAINING,
+    }
+    for _, code in examples(TUTORIAL):
+        for line in code.splitlines():
+            run_line(line, shortcuts)
+    assert all((tmp_path / name).exists() for name in ("strips.html", "scores.html", "left.png"))
+
+
+@pytest.fixture(scope="module")
+def extending(tmp_path_factory):
+    """Runs an example with some checks after it, in its own process, which it may change."""
+    folder = tmp_path_factory.mktemp("extending")
+    source, target = folder / "data/GazeCapture.h5", folder / "data/MPIIGaze.h5"
+    source.parent.mkdir()
+    render_strips(source, DAYLIGHT, people=6, frames=25, seed=0, workers=1)
+    render_strips(target, DIM_ROOM, people=2, frames=10, seed=1, workers=1)
+    gazeprep.split(target, seen=1)
+
+    def run(place, too_many_lines, checks):
+        _, code = examples(EXTENDING)[place]
+        assert len(code.splitlines()) < too_many_lines
+        subprocess.run([sys.executable, "-c", code + checks], cwd=folder, check=True, timeout=600)
+
+    return run
+
+
+def test_the_example_scores_an_outside_redirector_with_an_outside_judge(extending):
+    checks = """
+assert (scores["model"], scores["setting"]["independent_judge"]) == ("NearestStrip", "RidgeJudge")
+assert scores["gaze_error"] < 0.5 * scores["doing_nothing"]["gaze_error"]
+assert scores["head_error"] is None and scores["strips"] == 20
+"""
+    extending(0, 40, checks)
+
+
+def test_the_example_adds_a_method_that_learns(extending):
+    checks = """
+from cudaghr.models.bundle import Bundle
+
+assert (run.steps, model.card.method, turned.shape) == (30, "warp", pixels.shape)
+assert (turned != model.redirect(pixels, gaze=[0.0, -0.3])).any()
+source = gazeprep.StripFile("data/GazeCapture.h5")
+strips, labels = source.pixels(source.subjects[:1]), source.labels(source.subjects[:1])
+partners = [*map(gazeprep.equalize, strips[::-1])]
+before, after = (
+    abs(each.variants(strips, labels[::-1, None].copy(), own=labels)[:, 0] * 1.0 - partners).mean()
+    for each in (cudaghr.Model.of(Bundle(model.card)), model)
+)
+print(before, after)
+assert after < 0.9 * before
+"""
+    extending(1, 80, checks)
 
 
 def test_other_command_lines_have_real_options():
@@ -75,8 +147,26 @@ def test_every_command_name_and_page_is_listed():
 
 def test_links_lead_somewhere():
     for page in PAGES:
-        for path, anchor in re.findall(r"\]\(([\w./]*)(?:#([\w-]+))?\)", page.read_text()):
+        for path, anchor in re.findall(r"\]\(([\w./-]*)(?:#([\w-]+))?\)", page.read_text()):
             target = page.parent / path if path else page
             assert target.exists()
             titles = re.findall(r"(?m)^#+ (.*)", target.read_text()) if anchor else [""]
             assert anchor in [re.sub(r"[^\w -]", "", t).lower().replace(" ", "-") for t in titles]
+
+
+def test_the_source_paths_that_it_names_exist():
+    folders = "gazeprep|cudaghr|cli|data_manifests|tests|benchmarks|scripts|requirements|docs"
+    text = "\n".join(page.read_text() for page in PAGES)
+    paths = set(re.findall(rf"[` ]((?:{folders})/[\w./]*[\w/])", text))
+    modules = re.findall(r"python -m ((?:benchmarks|scripts)\.\w+)", text)
+    assert len(paths) > 100 and modules
+    assert not [path for path in paths if not (ROOT / path).exists()]
+    assert not [name for name in modules if not any(ROOT.glob(name.replace(".", "/") + "*"))]
+
+
+def test_no_sentence_interrupts_a_table():
+    for page in PAGES:
+        for block in page.read_text().split("\n\n"):
+            rows = block.strip().splitlines()
+            if any(row.startswith("|") for row in rows):
+                assert len({row.count("|") for row in rows}) == 1, f"{page.name}: {rows[0]}"
