@@ -94,7 +94,8 @@ def extending(tmp_path_factory):
     def run(place, too_many_lines, checks):
         _, code = examples(EXTENDING)[place]
         assert len(code.splitlines()) < too_many_lines
-        subprocess.run([sys.executable, "-c", code + checks], cwd=folder, check=True, timeout=600)
+        (folder / "example.py").write_text(code + checks)
+        subprocess.run([sys.executable, "example.py"], cwd=folder, check=True, timeout=600)
 
     return run
 
@@ -109,20 +110,14 @@ assert scores["head_error"] is None and scores["strips"] == 20
 
 
 def test_the_example_adds_a_method_that_learns(extending):
-    checks = """
-from cudaghr.models.bundle import Bundle
-
-assert (run.steps, model.card.method, turned.shape) == (30, "warp", pixels.shape)
-assert (turned != model.redirect(pixels, gaze=[0.0, -0.3])).any()
-source = gazeprep.StripFile("data/GazeCapture.h5")
-strips, labels = source.pixels(source.subjects[:1]), source.labels(source.subjects[:1])
-partners = [*map(gazeprep.equalize, strips[::-1])]
-before, after = (
-    abs(each.variants(strips, labels[::-1, None].copy(), own=labels)[:, 0] * 1.0 - partners).mean()
-    for each in (cudaghr.Model.of(Bundle(model.card)), model)
-)
-print(before, after)
-assert after < 0.9 * before
+    """It is scored by the first example's judge, which had no part in its training."""
+    its_judge = examples(EXTENDING)[0][1].partition("\nprotocol =")[0]
+    checks = f"""
+assert (run.steps, model.card.method, turned.shape) == (100, "shift", pixels.shape)
+{its_judge}
+protocol = cudaghr.Protocol(RidgeJudge(), "none", ["all"], true_labels=True)
+scores = cudaghr.evaluate(model, SOURCE, SOURCE, protocol).as_json()[0]["independent"]
+assert scores["gaze_error"] < 0.85 * scores["doing_nothing"]["gaze_error"]
 """
     extending(1, 80, checks)
 
@@ -146,10 +141,10 @@ def test_every_command_name_and_page_is_listed():
 
 
 def test_links_lead_somewhere():
-    for page in PAGES:
+    for page in [*PAGES, ROOT / "CHANGELOG.md"]:
         for path, anchor in re.findall(r"\]\(([\w./-]*)(?:#([\w-]+))?\)", page.read_text()):
             target = page.parent / path if path else page
-            assert target.exists()
+            assert target.exists(), f"{page.name}: {path}"
             titles = re.findall(r"(?m)^#+ (.*)", target.read_text()) if anchor else [""]
             assert anchor in [re.sub(r"[^\w -]", "", t).lower().replace(" ", "-") for t in titles]
 
