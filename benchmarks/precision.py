@@ -41,8 +41,8 @@ def gradients(model: Path, source: Path, target: Path, precision: str, step: int
         module.step(batch, module.mode(step, logged=True), lambda name, loss: loss.backward())
     return {
         name: torch.cat([parameter.grad.flatten() for parameter in network.parameters()])
-        for learner in module.param_groups.values()
-        for name, network in learner.network.named_children()
+        for group in module.param_groups.values()
+        for name, network in group.network.named_children()
     }
 
 

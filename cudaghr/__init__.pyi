@@ -13,6 +13,7 @@ from .experiments.few_shot.study import few_shot as few_shot
 from .experiments.generation import generate as generate
 from .experiments.sweeps import sweep as sweep
 from .inference.export import export as export
+from .inference.importing import import_checkpoint as import_checkpoint
 from .inference.model import Model as Model
 from .inference.model import load as load
 from .inference.photos.editing import redirect_image as redirect_image
@@ -21,7 +22,6 @@ from .inference.photos.reading import read_faces as read_faces
 from .inference.photos.redirect import redirect as redirect
 from .inference.studio import studio as studio
 from .models.architecture import Architecture as Architecture
-from .models.importing import import_checkpoint as import_checkpoint
 from .training.config import MethodConfig as MethodConfig
 from .training.config import Schedule as Schedule
 from .training.loop import Pace as Pace

@@ -10,22 +10,12 @@ from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
 from filelock import SoftFileLease, Timeout, lock_descriptor
-from platformdirs import user_cache_path
 
 from .errors import GazeError
 
 AnyPath = str | os.PathLike[str]
 LEASE_SECONDS = 20.0
 """Without locks, a run on another machine counts as dead once it is silent for this long."""
-
-
-def cache_folder() -> Path:
-    return Path(os.environ.get("GAZE_CACHE") or user_cache_path("gaze"))
-
-
-def models_folder() -> Path | None:
-    """Where the user keeps weights, for a machine that cannot download them."""
-    return Path(os.environ["GAZE_MODELS"]) if os.environ.get("GAZE_MODELS") else None
 
 
 @contextmanager

@@ -15,7 +15,7 @@ from safetensors.torch import load_file
 
 import cudaghr
 from cudaghr.models.faze_maml import BatchedMlp
-from cudaghr.models.tensor_files import steps_in
+from cudaghr.tensor_files import steps_in
 
 KILLS = 4
 DATA = "--source in/source.h5 --target in/target.h5"

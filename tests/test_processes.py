@@ -55,8 +55,8 @@ def assert_same_update(first, second, tolerance):
     assert losses | {"seconds": 0} == pytest.approx(other_losses | {"seconds": 0}, rel=tolerance)
     # Adam's first moment is the gradient. A weight moves by the full rate even on rounding noise.
     moments = [name for name in state if name.endswith(".exp_avg")]
-    for learner in {name.split(".")[1] for name in moments}:
-        names = [name for name in moments if name.startswith(f"optimizer.{learner}.")]
+    for group in {name.split(".")[1] for name in moments}:
+        names = [name for name in moments if name.startswith(f"optimizer.{group}.")]
         a, b = (
             torch.cat([tensors[name].flatten() for name in names]) for tensors in (state, other)
         )

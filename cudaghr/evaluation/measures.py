@@ -56,6 +56,8 @@ def drawn_by(
     """Return what a model draws, as far as it is able, and whether that is equalized."""
     if "head" not in model.card.abilities:
         asked = np.where([False, False, True, True], np.nan, asked)
+    if own is not None and not np.isfinite(own).all():  # A judge of gaze alone gave them.
+        own = None
     return model.variants(pixels, asked, equalized, own), equalized or model.card.equalized
 
 
@@ -121,8 +123,7 @@ def measure(
                 errors[name][rows, -1] = errors_of(readings[:, None].repeat(3, 1), wanted[rows])
             own = (labels if true_labels else next(iter(real.values())))[rows]
             for place, model in enumerate(models):
-                known = own if np.isfinite(own).all() else None
-                drawn, equalized = drawn_by(model, pixels, asked, file.equalized, known)
+                drawn, equalized = drawn_by(model, pixels, asked, file.equalized, own)
                 for name, judge in judges.items():
                     found = errors_of(read(judge, drawn[:, :3], equalized), wanted[rows])
                     if "head" not in model.card.abilities:

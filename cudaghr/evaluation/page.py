@@ -57,9 +57,7 @@ def _examples(
     drawn = [
         np.full_like(pixels[:, None].repeat(3, 1), 255)
         if isinstance(model, DrawnFile)
-        else drawn_by(
-            model, pixels, asked, target.equalized, own if np.isfinite(own).all() else None
-        )[0]
+        else drawn_by(model, pixels, asked, target.equalized, own)[0]
         for model in models
     ]
     return {

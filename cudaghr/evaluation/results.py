@@ -32,11 +32,9 @@ class Score:
         shares = np.full(len(people), 1 / len(people))
         draws = np.random.default_rng(seed).multinomial(len(people), shares, _RESAMPLINGS)
         with np.errstate(invalid="ignore"):
-            means, each, resampled = (
-                sums.sum(0) / counts.sum(0),
-                sums / counts,
-                draws @ sums / (draws @ counts),
-            )
+            means = sums.sum(0) / counts.sum(0)
+            each = sums / counts
+            resampled = draws @ sums / (draws @ counts)
         return cls(
             _figures(names, means),
             {

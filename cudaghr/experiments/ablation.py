@@ -45,7 +45,7 @@ def ablate(
         device=protocol.device or options.device,
         precision=protocol.precision or options.precision,
     )
-    recipe, name, folders = config_for(preset, config), run_name(DEFAULT_METHOD, preset, target), []
+    whole, name, folders = config_for(preset, config), run_name(DEFAULT_METHOD, preset, target), []
     processes = options.processes()
     protocol.prepared(open_checked(target))
     if processes.writes:
@@ -56,7 +56,7 @@ def ablate(
     judge: Any = next((j for j in judges if is_ours(j)), None)
     for loss in (None, *method_for(DEFAULT_METHOD).ablations):
         folders.append(Path(output, f"{name}-no-{loss}" if loss else name))
-        settings = changed(recipe, {"weights": {loss: 0} if loss else {}}).model_dump()
+        settings = changed(whole, {"weights": {loss: 0} if loss else {}}).model_dump()
         try:
             train(
                 source, target, folders[-1], preset=preset, config=settings, task_net=task_net,

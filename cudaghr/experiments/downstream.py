@@ -58,15 +58,8 @@ class Start:
 
 
 def as_text(rows: Sequence[Start]) -> list[str]:
-    table = [
-        [
-            "Start",
-            "Gaze",
-            "Head",
-            "Pretrained on test subjects",
-            "Test subjects that the generator saw",
-        ]
-    ]
+    remarks = ["Pretrained on test subjects", "Test subjects that the generator saw"]
+    table = [["Start", "Gaze", "Head", *remarks]]
     for row in rows:
         saw = [person for fold in row.folds for person in fold.generator_saw or ()]
         table.append([
@@ -167,10 +160,10 @@ class _Trainer:
     ) -> Path:
         steps = math.ceil(stage.epochs * len(LabelledStrips(file, people)) / stage.batch_size)
         changes = {"imagenet": imagenet and not start, "batch_size": stage.batch_size}
-        recipe = changed(self.study.estimator, changes | {"schedule": {"steps": steps}})
+        settings = changed(self.study.estimator, changes | {"schedule": {"steps": steps}})
         # Nobody validates, so the last weights count and no test subject chooses them.
         run = estimator_run(
-            recipe, file, SourceSplit(people, [], []), self.folder / name, start=start
+            settings, file, SourceSplit(people, [], []), self.folder / name, start=start
         )
         model = run.finished(self.options)
         run.folder.checkpoint.unlink(missing_ok=True)  # Four times the model, for every fold.

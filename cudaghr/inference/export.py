@@ -116,10 +116,8 @@ def _export(model: ModelLike, output: Path) -> Exported:
 
 def _trial(count: int, card: Card) -> dict[str, np.ndarray]:
     """Smooth noise for strips. The first keeps its gaze, and the last its head pose."""
-    rng, size = (
-        np.random.default_rng(count),
-        (card.virtual_camera.width, card.virtual_camera.height),
-    )
+    rng = np.random.default_rng(count)
+    size = (card.virtual_camera.width, card.virtual_camera.height)
     pixels = np.array(
         [cv2.resize(n, size) for n in rng.integers(256, size=(count, 8, 32, 3), dtype="u1")]
     )

@@ -101,10 +101,8 @@ class StudioSession:
 
     def save(self, choice: Choice, *degrees: float) -> str:
         """At full size. Gradio copies it before the next call can replace it."""
-        path, original = (
-            self._folder / "redirected.png",
-            Path(choice.photo) if choice.photo else None,
-        )
+        path = self._folder / "redirected.png"
+        original = Path(choice.photo) if choice.photo else None
         save_photo(path, self._edited(choice, np.radians(degrees[:2]))[1], original)
         return str(path)
 
@@ -117,7 +115,7 @@ def _fitted(image: np.ndarray) -> np.ndarray:
 
 
 def page(model: Model, strips: StripFile | None, folder: Path) -> gr.Blocks:
-    desk, kept = StudioSession(model, strips, folder), (_KEPT_SECONDS, _KEPT_SECONDS)
+    session, kept = StudioSession(model, strips, folder), (_KEPT_SECONDS, _KEPT_SECONDS)
     limits = np.degrees(np.add(model.card.trained_range, [[-FADE], [FADE]])).round().clip(-90, 90)
     with gr.Blocks(title="gaze studio", analytics_enabled=False, delete_cache=kept) as blocks:
         with gr.Row():
@@ -154,14 +152,14 @@ def page(model: Model, strips: StripFile | None, folder: Path) -> gr.Blocks:
 
         def shown(*values: Any) -> tuple[Any, ...]:
             try:
-                return *desk.show(Choice(*values[:4]), *values[4:]), ONLY_STRIPS
+                return *session.show(Choice(*values[:4]), *values[4:]), ONLY_STRIPS
             except GazeError as problem:
                 return *[None] * len(pictures), str(problem)
 
         def reset(*values: Any) -> list[Any]:
             choice = Choice(*values)
             try:
-                faces, degrees = desk.faces(choice.photo), desk.own_degrees(choice)
+                faces, degrees = session.faces(choice.photo), session.own_degrees(choice)
             except GazeError:  # `shown` comes next, and says why.
                 faces, degrees = [EVERY_FACE], [0] * 4
             menu = gr.update(choices=faces, value=choice.face if choice.face in faces else faces[0])
@@ -169,7 +167,7 @@ def page(model: Model, strips: StripFile | None, folder: Path) -> gr.Blocks:
 
         def saved(*values: Any) -> str | None:
             try:
-                return desk.save(Choice(*values[:4]), *values[4:])
+                return session.save(Choice(*values[:4]), *values[4:])
             except GazeError:
                 return None
 

@@ -18,10 +18,10 @@ from gazeprep.files import AnyPath
 from ..locations import MODEL_FILE, model_path
 from ..nn.geometry import angles_of
 from ..nn.layers import frozen
+from ..tensor_files import read_tensors, write_tensors
 from .card import Card
 from .estimator import Estimator
 from .registry import architecture_for
-from .tensor_files import read_tensors, write_tensors
 
 
 class Loaded(Protocol):

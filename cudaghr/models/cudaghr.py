@@ -103,10 +103,12 @@ class CudaGhr(nn.Module):
     def codes(self, appearance: Tensor, gaze: Tensor) -> Tensor:
         return torch.cat([appearance, self.gaze(gaze)], 1)
 
-    def forward(self, images: Tensor, wanted: Tensor, own: Callable[[], Tensor]) -> Tensor:
-        labels = with_input_angles(wanted, own).flatten(0, 1)
+    def forward(
+        self, images: Tensor, target_angles: Tensor, input_angles: Callable[[], Tensor]
+    ) -> Tensor:
+        labels = with_input_angles(target_angles, input_angles).flatten(0, 1)
         appearance = self.appearance(resized(images, self.size))
-        codes = self.codes(appearance.repeat_interleave(wanted.shape[1], 0), labels[:, :2])
+        codes = self.codes(appearance.repeat_interleave(target_angles.shape[1], 0), labels[:, :2])
         return self.generator(codes, labels[:, 2:])
 
 

@@ -56,11 +56,13 @@ class Dted(nn.Module):
         gaze, head = (F.normalize(code.unflatten(1, (-1, 3)), dim=axis) for code in codes)
         return appearance, gaze, head
 
-    def decode(self, codes: tuple[Tensor, ...], own: Tensor, wanted: Tensor) -> Tensor:
+    def decode(
+        self, codes: tuple[Tensor, ...], input_angles: Tensor, target_angles: Tensor
+    ) -> Tensor:
         appearance, gaze, head = codes
         moved = [
-            moved_code(gaze, own[:, :2], wanted[:, :2]),
-            moved_code(head, own[:, 2:], wanted[:, 2:]),
+            moved_code(gaze, input_angles[:, :2], target_angles[:, :2]),
+            moved_code(head, input_angles[:, 2:], target_angles[:, 2:]),
         ]
         return self.decoder(self.expand(torch.cat([appearance, *(m.flatten(1) for m in moved)], 1)))
 
@@ -76,14 +78,16 @@ class Dted(nn.Module):
         with torch.autocast(gaze_code.device.type, enabled=False):
             return F.normalize(self.gaze_head(gaze_code.flatten(1)))
 
-    def forward(self, images: Tensor, wanted: Tensor, own: Callable[[], Tensor]) -> Tensor:
-        """It cannot tell an image's head pose, so it always asks for `own`."""
-        start, count = own(), wanted.shape[1]
+    def forward(
+        self, images: Tensor, target_angles: Tensor, input_angles: Callable[[], Tensor]
+    ) -> Tensor:
+        """It cannot tell an image's head pose, so it always asks for `input_angles`."""
+        start, count = input_angles(), target_angles.shape[1]
         *codes, starts = (
             part.repeat_interleave(count, 0) for part in (*self.encode(images), start)
         )
         return self.decode(
-            tuple(codes), starts, with_input_angles(wanted, lambda: start).flatten(0, 1)
+            tuple(codes), starts, with_input_angles(target_angles, lambda: start).flatten(0, 1)
         )
 
 

@@ -86,20 +86,22 @@ class Sted(nn.Module):
         solid = turned(solid.unflatten(1, (4, 3, -1)), *turns)
         return torch.cat([appearance, flat.flatten(1), solid.flatten(1)], 1)
 
-    def redirected(self, images: Tensor, wanted: Tensor) -> Tensor:
-        """The decoder's input, for (N, K, 4) `wanted`."""
+    def redirected(self, images: Tensor, target_angles: Tensor) -> Tensor:
+        """The decoder's input, for (N, K, 4) `target_angles`."""
         angles, embeddings = self.encode(images)
-        labels = with_input_angles(wanted, lambda: labels_in(angles)).flatten(0, 1)
+        labels = with_input_angles(target_angles, lambda: labels_in(angles)).flatten(0, 1)
         angles, embeddings = (
-            part.repeat_interleave(wanted.shape[1], 0) for part in (angles, embeddings)
+            part.repeat_interleave(target_angles.shape[1], 0) for part in (angles, embeddings)
         )
         return self.moved(
             embeddings, angles, torch.cat([angles[:, :8], labels[:, 2:], labels[:, :2]], 1)
         )
 
-    def forward(self, images: Tensor, wanted: Tensor, own: Callable[[], Tensor]) -> Tensor:
-        """It goes by its own reading of each image, so it never asks for `own`."""
-        return self.decoder(self.redirected(images, wanted))
+    def forward(
+        self, images: Tensor, target_angles: Tensor, input_angles: Callable[[], Tensor]
+    ) -> Tensor:
+        """It goes by its own reading of each image, so it never asks for `input_angles`."""
+        return self.decoder(self.redirected(images, target_angles))
 
 
 def unlikeness(first: Tensor, second: Tensor) -> Tensor:

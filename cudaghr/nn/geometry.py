@@ -58,8 +58,8 @@ def turned(columns: Tensor, start: Tensor, end: Tensor) -> Tensor:
         return columns + (end - start) @ (start.mT @ columns)
 
 
-def with_input_angles(wanted: Tensor, own: Callable[[], Tensor]) -> Tensor:
+def with_input_angles(target_angles: Tensor, input_angles: Callable[[], Tensor]) -> Tensor:
     """Replace each NaN with the input's own angle. Those (N, 4) are asked for only if needed."""
-    kept = wanted.isnan()
+    kept = target_angles.isnan()
     is_needed = torch.compiler.is_exporting() or kept.any()
-    return torch.where(kept, own()[:, None], wanted) if is_needed else wanted
+    return torch.where(kept, input_angles()[:, None], target_angles) if is_needed else target_angles

@@ -133,10 +133,7 @@ def half_precision(device: torch.device) -> str:
 
 
 def supports(device: torch.device, precision: str) -> bool:
-    return precision in ("fp32", half_precision(device)) or (precision, device.type) == (
-        "fp16",
-        "cuda",
-    )
+    return precision in ["fp32", half_precision(device), *["fp16"] * (device.type == "cuda")]
 
 
 def compiler_needs(device: torch.device) -> list[str]:

@@ -11,21 +11,21 @@ Loss = Callable[[Tensor, Tensor], Tensor]
 def in_microbatches(loss: Loss, size: int) -> Loss:
     """`loss` is a mean over images, each with its own reference, and trains nothing but them.
 
-    Each piece's gradient is taken at once, so its activations stay in the cache and are freed.
+    Each microbatch's gradient is taken at once, so its activations stay in the cache and are freed.
     """
 
     def whole(images: Tensor, references: Tensor) -> Tensor:
         learns = torch.is_grad_enabled() and images.requires_grad
         values: list[Tensor] = []
         gradients: list[Tensor] = []
-        for piece, reference in zip(
+        for part, reference in zip(
             images.detach().split(size), references.split(size), strict=True
         ):
-            value = loss(piece.requires_grad_(learns), reference) * (len(piece) / len(images))
-            gradients += torch.autograd.grad(value, piece) if learns else []
+            value = loss(part.requires_grad_(learns), reference) * (len(part) / len(images))
+            gradients += torch.autograd.grad(value, part) if learns else []
             values.append(value.detach())
         total = torch.stack(values).sum()
-        # The added term is zero, and has the gradient that the pieces had.
+        # The added term is zero, and has the gradient that the microbatches had.
         return (
             total + ((images - images.detach()) * torch.cat(gradients)).sum() if learns else total
         )

@@ -13,7 +13,7 @@ from .processes import Processes
 
 Arguments = ParamSpec("Arguments")
 Result = TypeVar("Result")
-_CPU_PIECE = 10
+_CPU_MICROBATCH = 10
 
 
 @dataclass(frozen=True)
@@ -37,4 +37,4 @@ class Runtime:
         """Like `fast`, for a loss through a network that does not learn."""
         if self.hardware.is_gpu or not is_large(network):
             return self.fast(loss)
-        return in_microbatches(self.fast(loss), _CPU_PIECE)
+        return in_microbatches(self.fast(loss), _CPU_MICROBATCH)

@@ -13,8 +13,9 @@ from torch import Tensor
 
 from gazeprep.errors import GazeError
 from gazeprep.progress import progress_bar
+from gazeprep.runtime.machine import on_stop_signals
 
-from ..models.tensor_files import read_tensors, under, write_tensors
+from ..tensor_files import read_tensors, under, write_tensors
 from .module import TrainingModule
 from .run_folder import Log, RunFolder
 from .step_runner import StepRunner
@@ -165,8 +166,5 @@ def stop_requests() -> Iterator[threading.Event]:
         if interrupts.count(signal.SIGINT) > 1 + torch.distributed.is_initialized():
             raise KeyboardInterrupt
 
-    with ExitStack() as stack:
-        if threading.current_thread() is threading.main_thread():
-            for number in (signal.SIGINT, signal.SIGTERM):
-                stack.callback(signal.signal, number, signal.signal(number, request))
+    with on_stop_signals(request):
         yield requested

@@ -121,10 +121,13 @@ class RedirectorModule(TrainingModule):
         """The columns are a strip, that strip with its partner's angles, and the partner."""
         rows = self.pairs.samples()
         first, second = map(self.source.pixels, rows)
-        own, wanted = torch.from_numpy(self.source.labels[rows]).to(self.device)
+        input_angles, target_angles = torch.from_numpy(self.source.labels[rows]).to(self.device)
         images = to_images(torch.from_numpy(first).to(self.device))
-        drawn = to_pixels(self.network(images, wanted[:, None], lambda: own), self.source.file.crop)
-        return tiled(np.stack([first, drawn.cpu().numpy(), second], 1))
+        generated = to_pixels(
+            self.network(images, target_angles[:, None], lambda: input_angles),
+            self.source.file.crop,
+        )
+        return tiled(np.stack([first, generated.cpu().numpy(), second], 1))
 
 
 def loss_weights(weights: Mapping[str, float]) -> dict[str, np.ndarray]:

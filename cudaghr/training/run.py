@@ -10,10 +10,10 @@ from gazeprep.errors import GazeError
 
 from ..models.bundle import Bundle
 from ..models.estimator import Estimator
-from ..models.tensor_files import steps_in
 from ..runtime.hardware import Hardware, can_compile, is_large, pick_device, supports
 from ..runtime.processes import Processes, joined_processes
 from ..runtime.runtime import Runtime
+from ..tensor_files import steps_in
 from .loop import Pace, TrainingLoop
 from .module import TrainingModule, TrainInputs
 from .run_folder import RunFolder

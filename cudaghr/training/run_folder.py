@@ -16,7 +16,7 @@ from gazeprep.files import atomic, exclusive, write_json
 
 from ..locations import CONFIG_FILE, MODEL_FILE
 from ..models.bundle import short_hash
-from ..models.tensor_files import steps_in
+from ..tensor_files import steps_in
 
 _CHECKPOINT, _METRICS = "checkpoint.safetensors", "metrics.jsonl"
 _CONTENTS = (MODEL_FILE, _CHECKPOINT, _METRICS, "samples", "tensorboard", CONFIG_FILE)

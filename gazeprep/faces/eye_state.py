@@ -29,7 +29,7 @@ MAX_HINT = math.radians(80)
 
 
 class EyeState(enum.IntEnum):
-    """The values of a strip file's `eye_state` column."""
+    """Whether an eye is open, shut or not readable, as in a strip file's `eye_state` column."""
 
     OPEN = 0
     SHUT = 1
@@ -92,10 +92,8 @@ def eye_patches(image: np.ndarray, corners: np.ndarray) -> tuple[np.ndarray, flo
     """Both eyes in grey, with the right one mirrored, and the pixels between their centres."""
     (x, y), (right_x, right_y) = ((corners[::2] + corners[1::2]) / 2).tolist()
     distance, roll = math.hypot(right_x - x, right_y - y), math.atan2(right_y - y, right_x - x)
-    centre, size = (
-        ((x + right_x) / 2, (y + right_y) / 2),
-        (EYE_DISTANCE + PATCH_WIDTH, PATCH_HEIGHT),
-    )
+    centre = ((x + right_x) / 2, (y + right_y) / 2)
+    size = (EYE_DISTANCE + PATCH_WIDTH, PATCH_HEIGHT)
     band, _ = affine_crop(image, centre, distance / EYE_DISTANCE, roll, size)
     grey = cv2.cvtColor(band, cv2.COLOR_RGB2GRAY)
     return np.array([grey[:, :PATCH_WIDTH], grey[:, : -PATCH_WIDTH - 1 : -1]]), distance

@@ -27,6 +27,8 @@ SEARCH_EVERY, TILE_EVERY = 6, 30
 
 @dataclass(frozen=True, eq=False)
 class Face:
+    """One face in a picture, with its normalized crop, its head pose and its landmarks."""
+
     number: int
     """From 0, left to right. In a video a face keeps its number, and a new one takes a free one."""
     pixels: np.ndarray

@@ -19,10 +19,8 @@ def low_passed(image: np.ndarray, points: np.ndarray, factor: int) -> tuple[np.n
         first = int(min(count - 1, max(0, values.min() // factor - 1)))
         spans.append((first, int(min(count, max(first + 1, values.max() // factor + 2)))))
     (left, right), (top, bottom) = ((first * factor, last * factor) for first, last in spans)
-    size, shifts = (
-        [last - first for first, last in spans],
-        [0.5 / factor - 0.5 - first for first, _ in spans],
-    )
+    size = [last - first for first, last in spans]
+    shifts = [0.5 / factor - 0.5 - first for first, _ in spans]
     region = cv2.resize(image[top:bottom, left:right], size, interpolation=cv2.INTER_AREA)
     return region, np.array([[1 / factor, 0, shifts[0]], [0, 1 / factor, shifts[1]]])
 

@@ -14,13 +14,12 @@ from ..pipeline.summary import read_skipped
 from ..sampling import spread
 from ..store.strip_file import StripFile
 from ..store.strip_format import skipped_path
-from .report import Report
 from .sample import Sample
 
 _STRIPS, _WORST, _SKIPPED = 48, 12, 500
 
 
-def write_page(path: Path, report: Report, strips: StripFile, sample: Sample) -> None:
+def write_page(path: Path, report: object, strips: StripFile, sample: Sample) -> None:
     lost: Counter[str] = Counter()
     for entry in read_skipped(skipped_path(strips.path)):
         lost[entry["subject"]] += entry["frames"]

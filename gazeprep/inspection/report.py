@@ -44,7 +44,7 @@ class Report:
 
 
 def inspect(file: AnyPath, html: AnyPath | None = None, overwrite: bool = False) -> Report:
-    """What a strip file holds, and the verdict of each check. `html` also gets it as one page."""
+    """Report what a strip file holds, and check it. `html` also gets the report as a page."""
     strips = StripFile(file)
     if html is not None:
         refuse_existing(Path(html), overwrite, "--html", ".html")

@@ -49,10 +49,8 @@ class Copies:
         """
         # A folder's are inside it, since the user may have no right to write beside it.
         folder, name = (output, "gaze") if source.is_dir() else (output.parent, output.name)
-        copies, was_there = (
-            cls(folder / f".{name}.partial", job, overwrite, option),
-            folder.exists(),
-        )
+        copies = cls(folder / f".{name}.partial", job, overwrite, option)
+        was_there = folder.exists()
         try:
             with exclusive(folder / f".{name}.lock", output):
                 shutil.rmtree(trash := folder / f".{name}.finished", ignore_errors=True)

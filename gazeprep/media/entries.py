@@ -33,7 +33,7 @@ def natural_order(name: str) -> tuple[list[str | int], str]:
 
 @dataclass(frozen=True)
 class Entry:
-    """A place to read from, which can be sent to a worker. Letter case is forgiven."""
+    """A file or folder to read, on a disk or in an archive. Its letter case is forgiven."""
 
     path: str
     archive: "Entry | None" = None

@@ -86,9 +86,20 @@ def preprocess(
     if side_file:
         recordings = side_file.apply(recordings)
     recordings.sort(key=lambda recording: natural_order(recording.subject))
-    job = _describe_job(dataset, recordings, options, side_file)
-    job["--face-model"] = str(bool(shapes))
-    job["--cameras"] = ",".join(sorted({name.lower() for name in cameras or ()}))
+    for subject in {recording.subject for recording in recordings}:
+        if subject in ("", ".") or "/" in subject or not subject.isprintable():
+            raise GazeError(f"{subject!r} cannot be a subject's name in HDF5. Rename it.")
+    # The settings that decide the result, by the names that a user knows them under.
+    job = {
+        RULES_KEY: RULES,
+        "the dataset kind": dataset,
+        "--landmarker": options.landmarker,
+        "--crop": json.dumps(asdict(options.crop)),
+        "--keep-all": str(options.keep_all),
+        "--supplementary": side_file.path.name if side_file else "",
+        "--face-model": str(bool(shapes)),
+        "--cameras": ",".join(sorted({name.lower() for name in cameras or ()})),
+    }
     # Only the path tells apart the data of a reader that gives no stamps.
     subjects = subject_digests(recordings, str(source) if dataset == "custom" else "")
     whole_job = job | {"the raw data": digest(subjects)}
@@ -141,26 +152,6 @@ def _attributes(path: Path) -> dict:
     with suppress(GazeError), open_hdf5(path) as file:
         return dict(file.attrs)
     return {}
-
-
-def _describe_job(
-    dataset: str,
-    recordings: Sequence[Recording],
-    options: Options,
-    side_file: Supplementary | None,
-) -> dict[str, str]:
-    """The settings that decide the result, by the names that a user knows them under."""
-    for subject in {recording.subject for recording in recordings}:
-        if subject in ("", ".") or "/" in subject or not subject.isprintable():
-            raise GazeError(f"{subject!r} cannot be a subject's name in HDF5. Rename it.")
-    return {
-        RULES_KEY: RULES,
-        "the dataset kind": dataset,
-        "--landmarker": options.landmarker,
-        "--crop": json.dumps(asdict(options.crop)),
-        "--keep-all": str(options.keep_all),
-        "--supplementary": side_file.path.name if side_file else "",
-    }
 
 
 def _is_finished(output: Path, job: dict[str, str], overwrite: bool) -> bool:

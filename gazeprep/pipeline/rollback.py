@@ -8,11 +8,12 @@ import io
 import os
 import signal
 import struct
-import threading
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
+
+from ..runtime.machine import on_stop_signals
 
 _RECORD = struct.Struct("<QQ")  # Offset and length. The old bytes follow.
 
@@ -68,11 +69,7 @@ def uninterrupted() -> Iterator[None]:
     """Ctrl-C and SIGTERM wait. Raised inside HDF5's call to `write`, they can be swallowed."""
     received: list[int] = []
     try:
-        with ExitStack() as stack:
-            if threading.current_thread() is threading.main_thread():
-                for number in (signal.SIGINT, signal.SIGTERM):
-                    before = signal.signal(number, lambda number, _: received.append(number))
-                    stack.callback(signal.signal, number, before)
+        with on_stop_signals(lambda number, _: received.append(number)):
             yield
     finally:
         if received:

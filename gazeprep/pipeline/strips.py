@@ -48,7 +48,7 @@ class Options:
 
 @dataclass(frozen=True, eq=False)
 class Strip:
-    """One normalized crop, and everything that went into it."""
+    """One normalized crop, with its labels and the geometry that they came from."""
 
     name: str
     pixels: np.ndarray
@@ -75,7 +75,7 @@ def strip_from_image(
     landmarker: str = "mesh",
     crop: VirtualCamera = STRIP,
 ) -> Strip:
-    """The strip of the largest face in an image file or a uint8 RGB array.
+    """Make the strip of the largest face in an image file or a uint8 RGB array.
 
     Without a `camera`, the focal length comes from EXIF or is guessed: see `Strip.camera.source`.
     `target` is what the person looks at, in mm in the camera's frame.

@@ -54,10 +54,8 @@ def _valid(file: h5py.File, name: str) -> np.ndarray:
 def _annotations(table: Entry) -> tuple[Camera, np.ndarray, np.ndarray | None]:
     try:
         with table.open() as stream, h5py.File(stream) as file:
-            camera, landmarks = (
-                Camera.from_matrix(file["camera_matrix"][:]),
-                _valid(file, "facial_landmarks"),
-            )
+            camera = Camera.from_matrix(file["camera_matrix"][:])
+            landmarks = _valid(file, "facial_landmarks")
             if "face_PoG_tobii" not in file:
                 return camera, landmarks, None
             on_screen = _valid(file, "face_PoG_tobii") * file["millimeters_per_pixel"][:]

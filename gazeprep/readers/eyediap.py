@@ -33,10 +33,8 @@ def read(raw: Entry) -> Iterator[Recording]:
     if not sessions:
         raise GazeError(f"{raw} is not EYEDIAP: it has no folder like 1_A_CS_S with {VIDEO}.")
     for name, folder in sorted(sessions.items()):
-        subject, state_file = (
-            f"p{int(name.split('_')[0])}",
-            name in states and states[name] / STATES,
-        )
+        subject = f"p{int(name.split('_')[0])}"
+        state_file = name in states and states[name] / STATES
         files = [folder, *([state_file] if state_file else [])]
         frames = partial(_frames, f"{subject}/{name}/{VIDEO}", folder, state_file or None)
         stamp = " ".join(file.stamp for file in files)

@@ -24,6 +24,8 @@ class GazeAngles:
 
 @dataclass(frozen=True, eq=False)
 class Frame:
+    """One raw picture that a reader yields, with its camera and whatever labels it has."""
+
     name: str
     """The path from the dataset's root, subject included."""
     image: Entry | Path | np.ndarray | Callable[[], np.ndarray]
@@ -57,7 +59,7 @@ class Frame:
 
 @dataclass(frozen=True)
 class Skipped:
-    """A frame that was left out, or a whole recording."""
+    """A frame or a whole recording that gave no strip, with the reason."""
 
     name: str
     reason: str

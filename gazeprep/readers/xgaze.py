@@ -32,10 +32,8 @@ def read(raw: Entry) -> Iterator[Recording]:
     tables = (table for folder in folders for table in folder.children(_TABLE))
     stamp = lenses[0].stamp
     for subject, table in one_each(tables, lambda table: table.name[:-4].lower()).items():
-        count, part = (
-            len(table.read().splitlines()),
-            "test" if "test" in table.parent.name.lower() else "train",
-        )
+        count = len(table.read().splitlines())
+        part = "test" if "test" in table.parent.name.lower() else "train"
         if subject in photos:
             frames = partial(_frames, subject, table, photos[subject], lenses[0], part == "train")
             own = table.stamp + photos[subject].stamp + stamp

@@ -3,6 +3,10 @@
 import ctypes
 import mmap
 import platform
+import signal
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
 from functools import cache
 
 _M_TRIM_THRESHOLD, _M_MMAP_MAX = -1, -4  # From glibc's malloc.h.
@@ -36,3 +40,13 @@ def tune_allocator() -> None:
         if block := ctypes.c_void_p(libc.valloc(size)):
             libc.madvise(block, size, mmap.MADV_HUGEPAGE)
             libc.free(block)
+
+
+@contextmanager
+def on_stop_signals(handler: Callable[[int, object], None]) -> Iterator[None]:
+    """Send Ctrl-C and SIGTERM to `handler` for a while. Only the main thread ever gets them."""
+    with ExitStack() as stack:
+        if threading.current_thread() is threading.main_thread():
+            for number in (signal.SIGINT, signal.SIGTERM):
+                stack.callback(signal.signal, number, signal.signal(number, handler))
+        yield

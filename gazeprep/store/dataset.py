@@ -19,8 +19,10 @@ def equalize(strip: np.ndarray) -> np.ndarray:
 
 
 class StripDataset:
-    """Items are dicts: `pixels` uint8 (64, 256, 3) RGB, `gaze` and `head` (pitch, yaw) in radians,
-    `subject`, and the `row` within that subject.
+    """A strip file as a map-style dataset, for PyTorch's `DataLoader` or any other.
+
+    Each item is a dict of `pixels` (uint8 RGB, (64, 256, 3) for a strip), `gaze` and `head`
+    (pitch and yaw in radians), `subject`, and the `row` within that subject.
     """
 
     def __init__(

@@ -56,7 +56,10 @@ def split(
     fold: int = 0,
     overwrite: bool = False,
 ) -> Split:
-    """Write `<name>.split.json`: the first `seen` subjects, those named, or all but one `fold`."""
+    """Choose which subjects of a file training may see, and write `<name>.split.json`.
+
+    They are the first `seen` subjects, those named in `subjects`, or all but one `fold`.
+    """
     if [seen is not None, subjects is not None, folds is not None, leave_one_out].count(True) != 1:
         raise GazeError("Give exactly one of --seen, --subjects, --folds and --leave-one-out.")
     strips = StripFile(file)
@@ -91,6 +94,7 @@ def split(
 
 
 def load_split(strips: StripFile) -> Split:
+    """Read which of a file's subjects are seen and which unseen, as `split` stored it."""
     path = split_path(strips.path)
     if not path.exists():
         raise GazeError(
@@ -118,7 +122,10 @@ def _read(path: Path) -> Split:
 
 
 def source_split(strips: StripFile, among: Sequence[str] | None = None) -> SourceSplit:
-    """The dataset's official split. Where that gives no validation subject, the last tenth."""
+    """Divide a labelled file's subjects into those for training, validation and testing.
+
+    This is the dataset's official split. If that has nobody to validate on, the last tenth do.
+    """
     parts: dict[str, list[str]] = {"train": [], "val": [], "test": []}
     listed = manifests.load("gazecapture_split") if _is_gazecapture(strips) else {}
     labelled = [

@@ -38,7 +38,7 @@ ROW = np.dtype(
 
 
 class Flag(enum.IntFlag):
-    """The bits of the `flags` column."""
+    """The reasons to doubt a strip, which are the bits of a strip file's `flags` column."""
 
     POOR_FIT = 1
     FLIPPED_POSE = 2

@@ -89,7 +89,7 @@ def doctor(
     options: Options | None = None,
 ) -> Report:
     """Check that this machine can train that preset into `output`, and estimate the time."""
-    recipe = config_for(preset, config, method).for_strips(_GAZECAPTURE_STRIPS)
+    settings = config_for(preset, config, method).for_strips(_GAZECAPTURE_STRIPS)
     options, report = options or Options(), Report(method, preset, machine.versions())
     with report.checking("versions"):
         report.add("versions", machine.check_versions())
@@ -100,7 +100,7 @@ def doctor(
         report.add("compiler", machine.describe_compiler(device))
     if report.passed:
         with tempfile.TemporaryDirectory() as scratch, report.checking("training"):
-            planned = stages(method, recipe, rendered_domains(Path(scratch), recipe.equalized))
+            planned = stages(method, settings, rendered_domains(Path(scratch), settings.equalized))
             if preset in method_for(method).needs_init:  # It takes that model's task network.
                 del planned["task-net"]
             _try_stages(planned, options, report)

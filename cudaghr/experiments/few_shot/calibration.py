@@ -74,10 +74,8 @@ def calibrate_file(
 def _calibrated(
     bundle: Bundle, pixels: ArrayLike, gaze: ArrayLike, starts: Path, equalized: bool
 ) -> Bundle:
-    learned, settings = (
-        MamlInit.read(starts, digest(bundle.redirector), bundle.card.imported),
-        FewShotConfig(),
-    )
+    learned = MamlInit.read(starts, digest(bundle.redirector), bundle.card.imported)
+    settings = FewShotConfig()
     codes = torch.from_numpy(Model.of(bundle).gaze_codes(pixels, equalized))
     if not len(codes):
         raise GazeError("Calibration needs at least one labelled strip.")

@@ -10,7 +10,7 @@ from torch import Tensor
 from gazeprep.progress import progress_bar
 
 from ...models.faze_maml import BatchedMlp
-from ...models.tensor_files import read_tensors, steps_in, under, write_tensors
+from ...tensor_files import read_tensors, steps_in, under, write_tensors
 from ...training.loop import SAVE_SECONDS, Pace, Stopped, stop_requests
 from .people import People
 from .settings import FewShotConfig
@@ -58,10 +58,8 @@ def meta_train(
     pace = pace or Pace(progress=False)
     fresh = BatchedMlp.fresh(len(settings.shots), people.codes.shape[1], settings.seed)
     heads = BatchedMlp(*(part.to(people.codes.device).requires_grad_() for part in fresh))
-    adam, rng = (
-        torch.optim.Adam(heads, settings.meta_rate, fused=True),
-        np.random.default_rng(settings.seed),
-    )
+    adam = torch.optim.Adam(heads, settings.meta_rate, fused=True)
+    rng = np.random.default_rng(settings.seed)
     done = _restore(checkpoint, heads, adam, rng) if checkpoint and steps_in(checkpoint) else 0
     size, starts, until = max(settings.shots) + settings.query, people.starts, settings.meta_steps
     saved_at = time.monotonic()

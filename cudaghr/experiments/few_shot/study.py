@@ -1,7 +1,6 @@
 """The whole of `gaze few-shot`: error against the number of calibration strips."""
 
 import shutil
-from collections.abc import Sequence
 from dataclasses import asdict, dataclass
 from pathlib import Path
 
@@ -63,22 +62,51 @@ def few_shot(
     It meta-trains on the source's gaze codes, and tests on target people that `model` never saw.
     With no `model`, this is leave-one-person-out: both stages train on the rest of the target.
     """
-    settings, options, folder = (
-        from_preset(PRESETS, preset, config),
-        options or Options(),
-        Path(output),
-    )
+    settings = from_preset(PRESETS, preset, config)
+    options = options or Options()
+    folder = Path(output)
     if (model is None and starts) or (model and faze_config):
         raise GazeError("--starts goes with a model, and --faze-config with --leave-one-out.")
-    names, own = ["errors.json", "errors.png"], folder / STARTS_FILE
-    saves_starts = model and not (starts and starts_file(Path(starts)).resolve() == own.resolve())
-    outputs = [folder / name for name in names] + ([own] if saves_starts else [])
+    study, file, stored = (
+        _Study(settings, options, folder),
+        open_checked(target),
+        folder / STARTS_FILE,
+    )
+    saves_starts = model and not (
+        starts and starts_file(Path(starts)).resolve() == stored.resolve()
+    )
+    outputs = [folder / "errors.json", folder / "errors.png", *[stored] * bool(saves_starts)]
+    needed = max(settings.shots) + settings.test_strips
     with creating(dict.fromkeys(outputs, ("-o", ())), options.overwrite):
-        curves, learned = _study(
-            model, source, target, folder, preset, starts, faze_config, settings, options
-        )
-        if learned and saves_starts:
-            learned.save(own)
+        if model is None:
+            candidates = file.subjects
+            people = study.having(file, candidates, max(needed, study.task_size), fewest_people=2)
+            folds = [study.fold(file, people, name, preset, faze_config) for name in people]
+            errors = np.concatenate(folds, 2)
+        else:
+            bundle = read_faze(model)
+            bundle.card.require_camera_of(file)
+            seen = bundle.card.has_seen(file)
+            candidates = [name for name in file.subjects if name not in seen]
+            people = study.having(file, candidates, needed)
+            if starts:
+                learned = MamlInit.read(
+                    Path(starts), digest(bundle.redirector), bundle.card.imported
+                )
+            else:
+                labelled = open_checked(source)
+                bundle.card.require_camera_of(labelled)
+                train = source_split(labelled).train
+                if labelled.fingerprint(False) == file.fingerprint(False):
+                    train = [name for name in train if name not in people]
+                learned = study.learned(bundle, labelled, train)
+            errors = study.tested(bundle, learned, file, people)
+            if saves_starts:
+                learned.save(stored)
+        means = dict(zip(WAYS, errors.mean(2).mean(2).tolist(), strict=True))
+        deviations = dict(zip(WAYS, errors.mean(2).std(2).tolist(), strict=True))
+        left_out = [name for name in candidates if name not in people]
+        curves = Curves(list(settings.shots), means, deviations, people, left_out, folder)
         _plot(curves, folder / "errors.png")
         facts = {"folder": str(folder), "settings": settings.model_dump()}
         write_json(folder / "errors.json", asdict(curves) | facts)
@@ -86,64 +114,51 @@ def few_shot(
     return curves
 
 
-def _study(
-    model: ModelLike | None,
-    source: AnyPath,
-    target: AnyPath,
-    folder: Path,
-    preset: str,
-    starts: AnyPath | None,
-    faze_config: Changes,
-    settings: FewShotConfig,
-    options: Options,
-) -> tuple[Curves, MamlInit | None]:
-    learned = None
-    file, needed = open_checked(target), max(settings.shots) + settings.test_strips
-    if model is None:
-        candidates = file.subjects
-        people = _having(
-            file, candidates, max(needed, max(settings.shots) + settings.query), settings, 2
-        )
-        errors = np.concatenate(
-            [
-                _fold(file, people, person, folder, preset, faze_config, settings, options)
-                for person in people
-            ],
-            2,
-        )
-    else:
-        bundle = read_faze(model)
-        bundle.card.require_camera_of(file)
-        seen, encoder = (
-            bundle.card.has_seen(file),
-            Model.of(bundle, options.precision, options.device),
-        )
-        candidates = [name for name in file.subjects if name not in seen]
-        people = _having(file, candidates, needed, settings)
-        if starts:
-            learned = MamlInit.read(Path(starts), digest(bundle.redirector), bundle.card.imported)
-        else:
-            labelled = open_checked(source)
-            bundle.card.require_camera_of(labelled)
-            train = source_split(labelled).train
-            if labelled.fingerprint(False) == file.fingerprint(False):
-                train = [name for name in train if name not in people]
-            learned = _learned(bundle, encoder, labelled, train, folder, settings, options)
-        errors = _tested(bundle, learned, People.encode(encoder, file, people), settings)
-    repeats = errors.mean(2)
-    means, deviations = (
-        dict(zip(WAYS, values.tolist(), strict=True))
-        for values in (repeats.mean(2), repeats.std(2))
-    )
-    curves = Curves(
-        list(settings.shots),
-        means,
-        deviations,
-        people,
-        [p for p in candidates if p not in people],
-        folder,
-    )
-    return curves, learned
+class _Study:
+    def __init__(self, settings: FewShotConfig, options: Options, folder: Path) -> None:
+        self._settings, self._options, self._folder = settings, options, folder
+        self.task_size = max(settings.shots) + settings.query
+
+    def having(
+        self, file: StripFile, names: list[str], needed: int, fewest_people: int = 1
+    ) -> list[str]:
+        needed = max(needed, self._settings.fewest_strips)
+        people = [name for name in names if is_trusted(file, [name]).sum() >= needed]
+        if len(people) < fewest_people:
+            raise GazeError(
+                f"The protocol needs {fewest_people} person(s) of {file.path} with {needed} "
+                f"labelled strips, and {len(people)} of the {len(names)} that it may use have "
+                "them. Lower fewest_strips, shots, query or test_strips with --config."
+            )
+        return people
+
+    def _encoded(self, bundle: Bundle, file: StripFile, names: list[str]) -> People:
+        encoder = Model.of(bundle, self._options.precision, self._options.device)
+        return People.encode(encoder, file, names, self._options.pace.progress)
+
+    def learned(self, bundle: Bundle, file: StripFile, names: list[str]) -> MamlInit:
+        people, weights = self.having(file, names, self.task_size), digest(bundle.redirector)
+        job = short_hash([weights, file.fingerprint(), people, self._settings.model_dump()])
+        checkpoint = self._folder / _CHECKPOINTS / f"{job}.safetensors"
+        codes = self._encoded(bundle, file, people)
+        heads = meta_train(codes, self._settings, self._options.pace, checkpoint)
+        return MamlInit(heads, self._settings.shots, weights)
+
+    def tested(
+        self, bundle: Bundle, starts: MamlInit, file: StripFile, names: list[str]
+    ) -> np.ndarray:
+        plain = BatchedMlp.of(bundle.redirector.gaze_head)
+        return calibrated_errors(plain, starts, self._encoded(bundle, file, names), self._settings)
+
+    def fold(
+        self, file: StripFile, people: list[str], person: str, preset: str, changes: Changes
+    ) -> np.ndarray:
+        rest, config = [p for p in people if p != person], config_for(preset, changes, "faze")
+        domains = Domains.open(file.path, None, config.fewest_strips, config.equalized, rest)
+        folder = self._folder / f"without-{person}"
+        method_run("faze", config, domains, folder, has_task_net=False).train(self._options)
+        bundle = Bundle.read(folder)
+        return self.tested(bundle, self.learned(bundle, file, rest), file, [person])
 
 
 def read_faze(model: ModelLike) -> Bundle:
@@ -154,68 +169,6 @@ def read_faze(model: ModelLike) -> Bundle:
             "code. `gaze train --method faze` makes one."
         )
     return bundle
-
-
-def _having(
-    file: StripFile,
-    names: Sequence[str],
-    needed: int,
-    settings: FewShotConfig,
-    fewest_people: int = 1,
-) -> list[str]:
-    needed = max(needed, settings.fewest_strips)
-    people = [name for name in names if is_trusted(file, [name]).sum() >= needed]
-    if len(people) < fewest_people:
-        raise GazeError(
-            f"The protocol needs {fewest_people} person(s) of {file.path} with {needed} labelled "
-            f"strips, and {len(people)} of the {len(names)} that it may use have them. Lower "
-            "fewest_strips, shots, query or test_strips with --config."
-        )
-    return people
-
-
-def _learned(
-    bundle: Bundle,
-    encoder: Model,
-    file: StripFile,
-    names: list[str],
-    folder: Path,
-    settings: FewShotConfig,
-    options: Options,
-) -> MamlInit:
-    people = _having(file, names, max(settings.shots) + settings.query, settings)
-    weights, codes = (
-        digest(bundle.redirector),
-        People.encode(encoder, file, people, options.pace.progress),
-    )
-    job = short_hash([weights, file.fingerprint(), people, settings.model_dump()])
-    heads = meta_train(codes, settings, options.pace, folder / _CHECKPOINTS / f"{job}.safetensors")
-    return MamlInit(heads, settings.shots, weights)
-
-
-def _fold(
-    file: StripFile,
-    people: list[str],
-    person: str,
-    folder: Path,
-    preset: str,
-    config: Changes,
-    settings: FewShotConfig,
-    options: Options,
-) -> np.ndarray:
-    rest, recipe = [name for name in people if name != person], config_for(preset, config, "faze")
-    domains = Domains.open(file.path, None, recipe.fewest_strips, recipe.equalized, rest)
-    run = method_run("faze", recipe, domains, folder / f"without-{person}", has_task_net=False)
-    bundle = Bundle.read(run.train(options).folder)
-    encoder = Model.of(bundle, options.precision, options.device)
-    learned = _learned(bundle, encoder, file, rest, folder, settings, options)
-    return _tested(bundle, learned, People.encode(encoder, file, [person]), settings)
-
-
-def _tested(
-    bundle: Bundle, starts: MamlInit, people: People, settings: FewShotConfig
-) -> np.ndarray:
-    return calibrated_errors(BatchedMlp.of(bundle.redirector.gaze_head), starts, people, settings)
 
 
 def calibrated_errors(

@@ -64,14 +64,14 @@ class _FaceState:
         self.smoothed = OneEuroFilter(cutoff=0.7, gain=20, slack=np.radians(0.4))
         self._last: tuple[WarpField, np.ndarray, float] | None = None
 
-    def renewed(self, change: WarpField, move: _Edit) -> WarpField:
-        angles = np.r_[move.reading.labels, move.gaze]
+    def renewed(self, change: WarpField, edit: _Edit) -> WarpField:
+        angles = np.r_[edit.reading.labels, edit.gaze]
         if self._last:
             last, last_angles, seconds = self._last
-            share = share_of_the_way(_RESTING_HZ, abs(move.seconds - seconds))
+            share = share_of_the_way(_RESTING_HZ, abs(edit.seconds - seconds))
             share += np.abs(angles - last_angles).max() / _FRESH_AFTER
             change = last.toward(change, min(1, share))
-        self._last = change, angles, move.seconds
+        self._last = change, angles, edit.seconds
         return change
 
 
@@ -112,7 +112,7 @@ def edited_photo(
         strips = [reading.face.pixels for reading in chosen]
         return np.vstack(list(model.variants(strips, target.wanted(own)[:, None], own=own)[:, 0]))
     copy = image.copy()
-    _make(
+    _apply(
         model,
         [_Edit(copy, reading, target.wanted(reading.labels)[:2]) for reading in chosen],
         defaultdict(_FaceState),
@@ -127,9 +127,9 @@ def edited_frames(
     stats: RedirectStats,
 ) -> Iterator[tuple[VideoFrame, np.ndarray]]:
     """A fade shortens the turn. Blending two pictures would show two irises."""
-    memories: dict[int, _FaceState] = defaultdict(_FaceState)
+    states: dict[int, _FaceState] = defaultdict(_FaceState)
     for batch in batches:
-        moves, images = [], []
+        edits, images = [], []
         for video_frame, readings in batch:
             images.append(video_frame.pixels.copy() if readings else video_frame.pixels)
             if not readings:
@@ -137,28 +137,28 @@ def edited_frames(
             for reading in readings:
                 face, own = reading.face, reading.labels
                 if not face.flags:  # What is read from shut eyes would linger in the filter.
-                    own = memories[face.number].smoothed(own, video_frame.seconds)
+                    own = states[face.number].smoothed(own, video_frame.seconds)
                 if stats.admits(target.obstacle(own, face.flags)):
                     turn = target.strength(own) * (target.wanted(own) - own)
-                    moves.append(
+                    edits.append(
                         _Edit(images[-1], Reading(face, own), (own + turn)[:2], video_frame.seconds)
                     )
-        _make(model, moves, memories)
+        _apply(model, edits, states)
         yield from zip((video_frame for video_frame, _ in batch), images, strict=True)
 
 
-def _make(model: Model, moves: Sequence[_Edit], memories: dict[int, _FaceState]) -> None:
-    if not moves:
+def _apply(model: Model, edits: Sequence[_Edit], states: dict[int, _FaceState]) -> None:
+    if not edits:
         return
-    faces = [move.reading.face for move in moves]
+    faces = [edit.reading.face for edit in edits]
     found = changes(
         model,
         np.array([face.pixels for face in faces]),
-        np.array([move.reading.labels for move in moves]),
-        np.array([move.gaze for move in moves]),
+        np.array([edit.reading.labels for edit in edits]),
+        np.array([edit.gaze for edit in edits]),
         np.array([face.view.head for face in faces]),
     )
-    for move, face, change in zip(moves, faces, found, strict=True):
-        memories[face.number].renewed(change, move).paste(
-            move.image, face.view.homography(face.camera)
+    for edit, face, change in zip(edits, faces, found, strict=True):
+        states[face.number].renewed(change, edit).paste(
+            edit.image, face.view.homography(face.camera)
         )

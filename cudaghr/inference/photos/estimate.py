@@ -95,28 +95,7 @@ def estimating(
     refuse_misplaced(source, face, subjects, calibration)
     items, lens = items_in(source, overlay, "--overlay"), lens_for(calibration)
     job = job_stamp(model, lens, "estimate", face, subjects) if overlay else ""
-    with (
-        Copies.at(overlay, source, items, job, overwrite, "--overlay")
-        if overlay
-        else nullcontext() as copies
-    ):
-        carries_on = bool(copies and copies.carries_on)
-        if is_media(source):
-            with closing(_media(model, items, copies, source, face, lens, progress)) as estimates:
-                yield estimates, carries_on
-        else:
-            yield _strips(model, items[0], copies, subjects, progress), carries_on
 
-
-def _media(
-    model: Model,
-    items: list[Item],
-    copies: Copies | None,
-    source: Path,
-    face: int | None,
-    lens: Lens,
-    progress: bool,
-) -> Generator[Estimate, None, None]:
     def work(item: Item) -> Iterator[Estimate]:
         if item.is_video:
             return _video(model, item, face, lens, progress)
@@ -127,10 +106,23 @@ def _media(
         rows = copies.results(lambda item: map(_packed, work(item)), item)
         return (_unpacked(row, model.card.virtual_camera) for row in rows)
 
-    for item, result in each_item(model, items, recorded if copies else work, source, progress):
-        if isinstance(result, UnusableFrame):
-            result = Estimate(_place(item), remark=str(result))
-        yield result
+    def of_media() -> Generator[Estimate, None, None]:
+        for item, result in each_item(model, items, recorded if copies else work, source, progress):
+            if isinstance(result, UnusableFrame):
+                result = Estimate(_place(item), remark=str(result))
+            yield result
+
+    with (
+        Copies.at(overlay, source, items, job, overwrite, "--overlay")
+        if overlay
+        else nullcontext() as copies
+    ):
+        carries_on = bool(copies and copies.carries_on)
+        if is_media(source):
+            with closing(of_media()) as estimates:
+                yield estimates, carries_on
+        else:
+            yield _strips(model, items[0], copies, subjects, progress), carries_on
 
 
 def _packed(estimate: Estimate) -> list[Any]:

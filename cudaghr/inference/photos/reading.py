@@ -66,10 +66,8 @@ def read_frames(
         faces = []
         for video_frame in batch:
             if video_frame.display != display:  # At another size, a face is somewhere else.
-                display, tracker = (
-                    video_frame.display,
-                    FaceTracker(model.card.virtual_camera, smooth),
-                )
+                display = video_frame.display
+                tracker = FaceTracker(model.card.virtual_camera, smooth)
             camera = video_frame.display.camera(lens, Picture(video_frame.pixels))
             faces.append(_chosen(tracker(video_frame.pixels, camera, video_frame.seconds), face))
         readings = _read(model, [each for some in faces for each in some])

@@ -65,11 +65,9 @@ def redirect(
     After an interruption, the same call keeps the copies that are finished and makes the rest.
     """
     model = load(model)
-    source, output, target = (
-        Path(source),
-        Path(output),
-        RedirectTarget.of(model.card, gaze, by, head, force),
-    )
+    source = Path(source)
+    output = Path(output)
+    target = RedirectTarget.of(model.card, gaze, by, head, force)
     refuse_misplaced(source, face, subjects, calibration)
     if not is_media(source):
         refuse_input(output, source)

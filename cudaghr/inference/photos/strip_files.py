@@ -4,10 +4,12 @@ from collections.abc import Sequence
 from functools import partial
 from pathlib import Path
 
+import h5py
 import numpy as np
 
 from gazeprep.faces.eye_state import locate_eyes
 from gazeprep.faces.quality import eye_flags
+from gazeprep.files import atomic, require_space
 from gazeprep.geometry.camera import VirtualCamera
 from gazeprep.progress import progress_bar
 from gazeprep.runtime.workers import core_count, thread_workers
@@ -16,7 +18,7 @@ from gazeprep.store.strip_format import Flag
 
 from ...data.images import equalize_all
 from ...runtime.hardware import single_threaded
-from ..generated import generated_file
+from ..generated import generated_attributes, subject_group
 from ..model import Model
 from .editing import RedirectStats
 from .reading import MOST_THREADS
@@ -74,39 +76,29 @@ def redirect_strip_file(
     counts, stats = {name: file.counts[name] for name in file.select(subjects)}, RedirectStats()
     # A large network on a CPU has a use for every core by itself.
     is_shared = not model.is_large or model.hardware.is_gpu
+    require_space(output, sum(counts.values()) * int(np.prod(file.shape)))
+
+    def work(subject: str, labels: np.ndarray, flags: np.ndarray, start: int) -> tuple:
+        rows, found = range(start, min(start + _BATCH, len(labels))), RedirectStats()
+        inputs = file.rows(subject, rows), labels[rows], flags[rows], file.equalized
+        return slice(start, rows.stop), *edited_strips(model, *inputs, target, found), found
+
     with (
-        generated_file(output, model, file, counts, target.turns_head) as written,
+        atomic(output) as temporary,
+        h5py.File(temporary, "w", locking=False) as written,
         progress_bar(output.name, sum(counts.values()), "strip", progress) as bar,
         single_threaded(is_shared),
         thread_workers(min(core_count(), MOST_THREADS) * is_shared) as threads,
     ):
+        written.attrs.update(generated_attributes(model, file, target.turns_head))
         for subject, count in counts.items():
-            group, labels, flags = written[subject], file.labels(subject), file.flags(subject)
+            group = subject_group(written, file, subject, count)
+            labels, flags = file.labels(subject), file.flags(subject)
             group.update(labels=labels, flags=flags, source_row=np.arange(count))
-            batches = [
-                slice(start, min(start + _BATCH, count)) for start in range(0, count, _BATCH)
-            ]
-            work = partial(_batch, model, file, subject, labels, flags, target)
-            for rows, (pixels, wanted, own) in zip(
-                batches, threads.map(work, batches), strict=True
-            ):
-                group["pixels"][rows], group["labels"][rows] = pixels, wanted
-                stats.add(own)
+            batches = threads.map(partial(work, subject, labels, flags), range(0, count, _BATCH))
+            for rows, pixels, new_labels, found in batches:
+                group["pixels"][rows], group["labels"][rows] = pixels, new_labels
+                stats.add(found)
                 bar.update(len(pixels))
         stats.require_some()
     return stats
-
-
-def _batch(
-    model: Model,
-    file: StripFile,
-    subject: str,
-    labels: np.ndarray,
-    flags: np.ndarray,
-    target: RedirectTarget,
-    rows: slice,
-) -> tuple[np.ndarray, np.ndarray, RedirectStats]:
-    strips, stats = file.rows(subject, range(rows.start, rows.stop)), RedirectStats()
-    return *edited_strips(
-        model, strips, labels[rows], flags[rows], file.equalized, target, stats
-    ), stats

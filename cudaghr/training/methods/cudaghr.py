@@ -118,8 +118,8 @@ class CudaGhrModule(RedirectorModule):
         real = self.images(torch.cat([batch["source_pixels"], batch["target_pixels"]]))
         readings, trained = self._readings_of(batch), batch["trained"]
         # One forward pass serves both updates: the first changes none of the weights in it.
-        codes, drawn = self._fast_generate(real, batch["labels"].to(self._dtype), readings)
-        rebuilt = drawn[: len(real)]
+        codes, generated = self._fast_generate(real, batch["labels"].to(self._dtype), readings)
+        rebuilt = generated[: len(real)]
         critics_loss = self._fast_critics_loss(real, rebuilt.detach(), codes.detach())
         update("critics", critics_loss)
 
@@ -129,7 +129,7 @@ class CudaGhrModule(RedirectorModule):
                 losses["perceptual"] = len(DOMAINS) * self._fast_perceptual(rebuilt, real)
         if "consistency" in trained or batch["logged"]:
             with torch.set_grad_enabled("consistency" in trained):
-                losses["consistency"] = self._consistency_loss(drawn, readings)
+                losses["consistency"] = self._consistency_loss(generated, readings)
         self._critics.requires_grad_(False)
         losses["adversarial"], losses["feature"] = self._fast_adversarial(rebuilt, codes)
         self._critics.requires_grad_(True)
@@ -180,16 +180,16 @@ class CudaGhrModule(RedirectorModule):
         source, target = self._critics.latent(codes).chunk(2)
         return adversarial, (cross_entropy(source, TARGET) + cross_entropy(target, SOURCE)) / 2
 
-    def _consistency_loss(self, drawn: Tensor, readings: Tensor) -> Tensor:
+    def _consistency_loss(self, generated: Tensor, readings: Tensor) -> Tensor:
         """Equations 8 and 9: the sum of eight mean angles, in degrees."""
         source, target = readings.chunk(2)
         new_gaze = torch.cat([source[:, :2], target[:, 2:]], 1)
         new_head = torch.cat([target[:, :2], source[:, 2:]], 1)
-        wanted = torch.cat([readings, new_gaze, new_head])
-        return len(wanted) / len(source) * self._fast_angle_error(drawn, wanted)
+        target_angles = torch.cat([readings, new_gaze, new_head])
+        return len(target_angles) / len(source) * self._fast_angle_error(generated, target_angles)
 
-    def _angle_error(self, drawn: Tensor, wanted: Tensor) -> Tensor:
-        return label_errors(self._task(drawn), wanted).sum(1).mean()
+    def _angle_error(self, generated: Tensor, target_angles: Tensor) -> Tensor:
+        return label_errors(self._task(generated), target_angles).sum(1).mean()
 
     @torch.no_grad()
     def picture(self) -> np.ndarray:
@@ -200,8 +200,8 @@ class CudaGhrModule(RedirectorModule):
         labels = torch.from_numpy(self.source.labels[self.source.spread(_SAMPLES)])
         real = self.images(pixels)
         with hardware.autocast():
-            _, drawn = self._generate(real, labels.to(real), self._read(pixels))
-        source, *target = np.split(to_pixels(drawn, self.source.file.crop).cpu().numpy(), 4)
+            _, generated = self._generate(real, labels.to(real), self._read(pixels))
+        source, *target = np.split(to_pixels(generated, self.source.file.crop).cpu().numpy(), 4)
         return tiled(np.stack([arrays[0], source, arrays[1], *target], 1))
 
 

@@ -87,12 +87,14 @@ class FazeModule(RedirectorModule):
 
     def _losses(self, images: Tensor, labels: Tensor, people: Tensor) -> dict[str, Tensor]:
         network, count = self.network, len(labels) // 2
-        codes, (own, wanted) = network.encode(images), labels.chunk(2)
-        drawn = network.decode(tuple(code[:count] for code in codes), own, wanted)
-        gaze = angle_between(network.direction(codes[1][:count]), unit_vectors(own[:, :2]))
+        codes, (input_angles, target_angles) = network.encode(images), labels.chunk(2)
+        generated = network.decode(
+            tuple(code[:count] for code in codes), input_angles, target_angles
+        )
+        gaze = angle_between(network.direction(codes[1][:count]), unit_vectors(input_angles[:, :2]))
         frontal = moved_code(codes[1], labels[:, :2], torch.zeros_like(labels[:, :2]))
         return {
-            "reconstruction": F.l1_loss(drawn, images[count:]),
+            "reconstruction": F.l1_loss(generated, images[count:]),
             "gaze": gaze.mean(),
             "consistency": spread(frontal, people),
         }

@@ -124,11 +124,11 @@ class StedModule(RedirectorModule):
             labels = torch.cat([labels, read.unflatten(0, (2, -1))], 1)
         images = self.images(pixels.flatten(0, 1))
         real = images.chunk(2)[1]
-        drawn, own_losses = self._fast_generate(images, labels.flatten(0, 1), batch["moves"])
-        critic_loss = self._fast_critic_loss(real, drawn.detach())
+        generated, own_losses = self._fast_generate(images, labels.flatten(0, 1), batch["moves"])
+        critic_loss = self._fast_critic_loss(real, generated.detach())
         update("critics", critic_loss)
         self._critic.requires_grad_(False)
-        losses = own_losses | self._fast_judged(drawn, real)
+        losses = own_losses | self._fast_judged(generated, real)
         self._critic.requires_grad_(True)
         update("redirector", weighted_sum(losses, batch))
         return losses | {"discriminator": critic_loss}
@@ -144,10 +144,10 @@ class StedModule(RedirectorModule):
         moved = network.moved(
             first.repeat(2, 1), start.repeat(2, 1), torch.cat([end, mixed_angles])
         )
-        drawn, mixed = network.decoder(moved).chunk(2)
+        generated, mixed = network.decoder(moved).chunk(2)
         angles_again, embeddings_again = network.encode(mixed)
-        return drawn, {
-            "pixels": F.l1_loss(drawn, images.chunk(2)[1]),
+        return generated, {
+            "pixels": F.l1_loss(generated, images.chunk(2)[1]),
             "labels": _both(labels_in(angles), labels),
             "consistency": unlikeness(
                 *network.moved(embeddings, angles, torch.zeros_like(angles)).chunk(2)
@@ -156,19 +156,22 @@ class StedModule(RedirectorModule):
             "mixed_angles": _both(labels_in(mixed_angles), labels_in(angles_again)),
         }
 
-    def _critic_loss(self, real: Tensor, drawn: Tensor) -> Tensor:
+    def _critic_loss(self, real: Tensor, generated: Tensor) -> Tensor:
         # Two passes, because batch norm would otherwise mix them.
         return (
-            cross_entropy(self._critic(real), REAL) + cross_entropy(self._critic(drawn), GENERATED)
+            cross_entropy(self._critic(real), REAL)
+            + cross_entropy(self._critic(generated), GENERATED)
         ) / 2
 
-    def _judged(self, drawn: Tensor, real: Tensor) -> dict[str, Tensor]:
-        (read, taps), (wanted, real_taps) = (self._loss_network.tapped(x) for x in (drawn, real))
+    def _judged(self, generated: Tensor, real: Tensor) -> dict[str, Tensor]:
+        (read, taps), (expected, real_taps) = (
+            self._loss_network.tapped(x) for x in (generated, real)
+        )
         features = torch.stack([squared_error(*pair) for pair in zip(taps, real_taps, strict=True)])
         return {
             "features": features.sum(),
-            "redirection": _both(read, wanted),
-            "adversarial": cross_entropy(self._critic(drawn), REAL),
+            "redirection": _both(read, expected),
+            "adversarial": cross_entropy(self._critic(generated), REAL),
         }
 
 

@@ -9,11 +9,11 @@ from gazeprep.errors import GazeError
 from gazeprep.files import AnyPath, creating, refuse_input
 
 from ..locations import refuse_models
-from .bundle import Bundle, ModelLike
-from .card import Card
-from .checkpoints import is_weights
-from .faze_maml import adapt_start
-from .registry import ADAPTERS
+from ..models.bundle import Bundle, ModelLike
+from ..models.card import Card
+from ..models.checkpoints import is_weights
+from ..models.faze_maml import adapt_start
+from ..models.registry import ADAPTERS
 
 
 def import_checkpoint(
