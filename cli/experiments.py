@@ -64,14 +64,9 @@ def evaluate(
     if bool(models) == bool(write_requests):
         raise GazeError("Give either some models or --write-requests.")
     if write_requests:
-        count = cudaghr.write_requests(
-            write_requests, source, target, seed=seed, overwrite=overwrite
-        )
-        report(
-            {"output": write_requests, "strips": count},
-            [f"{write_requests}: {count:,} strips."],
-            as_json,
-        )
+        out = write_requests
+        count = cudaghr.write_requests(out, source, target, seed=seed, overwrite=overwrite)
+        report({"output": out, "strips": count}, [f"{out}: {count:,} strips."], as_json)
         return
     protocol = cudaghr.Protocol(
         judge=judge,

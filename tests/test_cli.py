@@ -27,10 +27,10 @@ def imported_by(code):
 
 
 def test_the_four_lines_at_the_papers_size(gaze, raw, tmp_path):
-    from cudaghr.nn.pretrained import imagenet_file
+    from gazeprep.weights import find
 
     try:
-        imagenet_file("vgg16"), imagenet_file("resnet50")
+        find("vgg16"), find("resnet50")
     except GazeError as error:
         unavailable(str(error))
     gaze("preprocess", "gazecapture", raw("gazecapture"))

@@ -118,13 +118,13 @@ def test_lpips_is_the_librarys_on_that_backbone(domains, tmp_path, monkeypatch, 
     import torchvision
     from safetensors.torch import load_file
 
-    from cudaghr.nn.pretrained import imagenet_file
+    from gazeprep.weights import find
 
     name = {"alex": "alexnet", "vgg": "vgg16"}[backbone]
     network = torchvision.models.get_model(name)
     if backbone == "vgg":
         try:
-            network.load_state_dict(load_file(imagenet_file(name)), strict=False)
+            network.load_state_dict(load_file(find(name)[0]), strict=False)
         except GazeError as error:
             unavailable(str(error))
     else:  # Random weights, in the file that torchvision would download.

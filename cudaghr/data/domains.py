@@ -47,10 +47,8 @@ class Domains:
     @property
     def identity(self) -> dict[str, dict]:
         """The target's labels are no part of it."""
+        source, target = self.source, self.target
         return {
-            name: {
-                "content": strips.file.fingerprint(name == "source"),
-                "subjects": strips.subjects,
-            }
-            for name, strips in (("source", self.source), ("target", self.target))
+            "source": {"content": source.file.fingerprint(), "subjects": source.subjects},
+            "target": {"content": target.file.fingerprint(False), "subjects": target.subjects},
         }

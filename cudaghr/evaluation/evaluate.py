@@ -191,14 +191,8 @@ def _evaluate(
     if protocol.html:
         from .page import write_page
 
-        write_page(
-            Path(protocol.html),
-            evaluation,
-            loaded,
-            next(iter(judges.values())),
-            source_file,
-            target_file,
-        )
+        first_judge = next(iter(judges.values()))
+        write_page(Path(protocol.html), evaluation, loaded, first_judge, source_file, target_file)
     return evaluation
 
 

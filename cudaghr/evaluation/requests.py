@@ -81,11 +81,7 @@ class DrawnFile(Outside):
             pixels, self._gazes.query_ball_point(wanted[:, 1, GAZE], _SAME_ANGLE), strict=True
         ):
             places = (self._rows[at] for at in near)
-            same = [
-                group["drawn"][row]
-                for group, row in places
-                if np.array_equal(group["pixels"][row], strip)
-            ]
+            same = [g["drawn"][row] for g, row in places if np.array_equal(g["pixels"][row], strip)]
             if not same:
                 raise GazeError(f"{self} was not written for this --source, --target and --seed.")
             drawn.append(checked_strips(same[0], (4, *strip.shape), self)[: wanted.shape[1]])

@@ -35,16 +35,12 @@ class Score:
             means = sums.sum(0) / counts.sum(0)
             each = sums / counts
             resampled = draws @ sums / (draws @ counts)
-        return cls(
-            _figures(names, means),
-            {
-                name: np.nanpercentile(column, [2.5, 97.5]).tolist() if measured > 1 else None
-                for name, column, measured in zip(
-                    names, resampled.T, (counts > 0).sum(0), strict=True
-                )
-            },
-            {str(person): _figures(names, row) for person, row in zip(people, each, strict=True)},
-        )
+        intervals = {
+            name: np.nanpercentile(column, [2.5, 97.5]).tolist() if measured > 1 else None
+            for name, column, measured in zip(names, resampled.T, (counts > 0).sum(0), strict=True)
+        }
+        by_person = {str(p): _figures(names, row) for p, row in zip(people, each, strict=True)}
+        return cls(_figures(names, means), intervals, by_person)
 
     def as_json(self) -> dict:
         return {**self.means, "intervals": self.intervals, "per_subject": self.per_subject}

@@ -30,10 +30,8 @@ def _row(label: str, score: Score, intervals: bool) -> list[str]:
 
 def _table(verdict: JudgeScores, labels: list[str], intervals: bool) -> Table:
     scores = [(labels[place], score) for place, score in verdict.models.items()]
-    scores += [
-        ("doing nothing", verdict.doing_nothing),
-        ("judge on real strips", verdict.own_error),
-    ]
+    scores.append(("doing nothing", verdict.doing_nothing))
+    scores.append(("judge on real strips", verdict.own_error))
     return [list(HEADINGS), *(_row(label, score, intervals) for label, score in scores)]
 
 
@@ -45,17 +43,9 @@ def tables(evaluation: Evaluation, intervals: bool = True) -> Iterator[tuple[str
 
 
 def setting_lines(evaluation: Evaluation) -> list[str]:
-    lines = [
-        f"{name.replace('_', ' ')}: {value}"
-        for name, value in evaluation.setting.items()
-        if value is not None
-    ]
-    lines += [
-        f"{name}: {' '.join(people)}"
-        for name, people in evaluation.subsets.items()
-        if name != "all"
-    ]
-    return lines
+    facts = {name.replace("_", " "): value for name, value in evaluation.setting.items()}
+    facts |= {name: " ".join(some) for name, some in evaluation.subsets.items() if name != "all"}
+    return [f"{name}: {value}" for name, value in facts.items() if value is not None]
 
 
 def aligned(table: Table) -> list[str]:

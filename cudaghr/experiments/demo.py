@@ -94,14 +94,8 @@ def demo(
         source, root / "runs/judge", judge=True, preset="tiny", config=config, options=options
     )
     announce(f"gaze train --preset tiny -o runs/{DEFAULT_METHOD}")
-    run = train(
-        source,
-        target,
-        root / "runs" / DEFAULT_METHOD,
-        preset="tiny",
-        config=config,
-        options=options,
-    )
+    output = root / "runs" / DEFAULT_METHOD
+    run = train(source, target, output, preset="tiny", config=config, options=options)
 
     hardware = (options.precision, options.device) if options else ()
     model, judge = load(run.folder, *hardware), load(judged.folder, *hardware)

@@ -7,6 +7,7 @@ from pathlib import Path
 
 import numpy as np
 
+from gazeprep import weights
 from gazeprep.errors import GazeError
 from gazeprep.files import AnyPath
 from gazeprep.geometry.angles import label_errors
@@ -21,7 +22,6 @@ from ..evaluation.tables import aligned
 from ..inference.model import Model, load
 from ..locations import RUNS, SOURCE, TARGET
 from ..models.bundle import ModelLike, digest, short_hash
-from ..nn.pretrained import imagenet_file
 from ..runtime.processes import Processes
 from ..training.config import DownstreamConfig, Stage
 from ..training.methods.registry import config_for
@@ -103,7 +103,7 @@ def downstream(
         for each in (source_file, file):
             model.card.require_fit(each, mixed_poses)
     if study.estimator.imagenet:
-        imagenet_file("resnet50")
+        weights.find("resnet50")
 
     def row(name: str, imagenet: bool, generator: Model | None = None) -> Start:
         generated = generator and trainer.generated(generator, source_file, file)

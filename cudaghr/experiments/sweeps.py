@@ -56,12 +56,8 @@ def grids(model: Model, strip: np.ndarray, equalized: bool = False) -> np.ndarra
         2, _STEPS, _STEPS, *strip.shape
     )
     rows, columns = ([f"{name} {step:+g}°" for step in steps] for name in ("pitch", "yaw"))
-    return np.vstack(
-        [
-            labelled(some, title, rows, columns)
-            for title, some in zip(("GAZE", "HEAD"), drawn, strict=True)
-        ]
-    )
+    halves = zip(("GAZE", "HEAD"), drawn, strict=True)
+    return np.vstack([labelled(strips, title, rows, columns) for title, strips in halves])
 
 
 def lines(model: Model, strip: np.ndarray, degrees: np.ndarray) -> np.ndarray:

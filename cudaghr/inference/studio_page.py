@@ -24,6 +24,7 @@ from .photos.target import FADE, RedirectTarget
 EVERY_FACE = "every face"
 _ANGLES = ("Gaze pitch", "Gaze yaw", "Head pitch", "Head yaw")
 _KEPT_SECONDS = 3600
+_PICTURE: dict[str, Any] = {"format": "png", "buttons": ["fullscreen"], "interactive": False}
 _CROP_SIDE, _SHOWN_SIDE = 256, 1600
 
 
@@ -136,16 +137,7 @@ def page(model: Model, strips: StripFile | None, folder: Path) -> gr.Blocks:
                 pictures = []
                 for pair in (("Before", "After"), ("The strip", "As the network draws it")):
                     with gr.Row():
-                        pictures += [
-                            gr.Image(
-                                label=label,
-                                elem_id=label,
-                                format="png",
-                                buttons=["fullscreen"],
-                                interactive=False,
-                            )
-                            for label in pair
-                        ]
+                        pictures += [gr.Image(label=n, elem_id=n, **_PICTURE) for n in pair]
                 save = gr.Button("Save at full size")
                 download = gr.File(label="Download", interactive=False, elem_id="download")
         chosen: list[Any] = [photo, face, subject, row]
@@ -172,11 +164,8 @@ def page(model: Model, strips: StripFile | None, folder: Path) -> gr.Blocks:
                 return None
 
         private: dict[str, Any] = {"api_visibility": "private", "concurrency_id": "model"}
-        drawing = private | {
-            "fn": shown,
-            "inputs": chosen + sliders,
-            "outputs": [*pictures, remark],
-        }
+        drawing = private | {"fn": shown, "inputs": chosen + sliders}
+        drawing["outputs"] = [*pictures, remark]
         drawing |= {"show_progress": "hidden", "trigger_mode": "always_last"}
         choosing = [blocks.load, photo.change, face.input, subject.input, row.input]
         gr.on(choosing, reset, chosen, [face, *sliders], **private).then(**drawing)

@@ -2,7 +2,6 @@
 
 import pickle
 import re
-from pathlib import Path
 
 import torch
 from safetensors import safe_open
@@ -12,19 +11,15 @@ from gazeprep.errors import GazeError
 from gazeprep.weights import find
 
 
-def imagenet_file(name: str) -> Path:
-    return find(name)[0]
-
-
 def imagenet_weights(name: str, pattern: str) -> dict[str, Tensor]:
     """The tensors whose torchvision names match `pattern`."""
-    with safe_open(imagenet_file(name), "pt") as file:
+    with safe_open(find(name)[0], "pt") as file:
         return {key: file.get_tensor(key) for key in file.keys() if re.match(pattern, key)}  # noqa: SIM118
 
 
 def alexnet_weights() -> dict[str, Tensor]:
     try:
-        path = imagenet_file("alexnet")
+        path = find("alexnet")[0]
         return torch.load(path, "cpu", weights_only=True)
     except GazeError as error:
         raise GazeError(f"{error} Or pass --lpips vgg or --lpips none.") from None

@@ -120,11 +120,8 @@ class TrainingLoop:
     def _validated(self, until: int) -> dict[str, float]:
         every = min(_MOST_STEPS_UNVALIDATED, math.ceil(self._module.schedule.steps / _VALIDATIONS))
         is_due = self.steps % every == 0 or self.steps == until
-        return (
-            self._validator(self._runtime.hardware)
-            if self._validator and self._log and is_due
-            else {}
-        )
+        validator = self._validator if self._log and is_due else None
+        return validator(self._runtime.hardware) if validator else {}
 
     def _require_finite(self, tensors: list[Tensor]) -> None:
         if all(math.isfinite(tensor.abs().max()) for tensor in tensors):

@@ -111,6 +111,13 @@ class RedirectorModule(TrainingModule):
             "people": source.owners[rows],
         }
 
+    def loss_weights(self, weights: Mapping[str, float]) -> dict[str, np.ndarray]:
+        """Return weights as part of a batch, so that they can change without compiling again."""
+        return {f"{name} weight": np.array(weight, np.float32) for name, weight in weights.items()}
+
+    def weighted_sum(self, losses: Mapping[str, Tensor], batch: Batch) -> Tensor:
+        return torch.stack([batch[f"{name} weight"] * loss for name, loss in losses.items()]).sum()
+
     def images(self, pixels: Tensor) -> Tensor:
         """Turn uint8 strips into images from -1 to 1, at the size that the networks work at."""
         size = working_size(self.bundle.card.virtual_camera, self.config.networks.downscale)
@@ -128,15 +135,6 @@ class RedirectorModule(TrainingModule):
             self.source.file.crop,
         )
         return tiled(np.stack([first, generated.cpu().numpy(), second], 1))
-
-
-def loss_weights(weights: Mapping[str, float]) -> dict[str, np.ndarray]:
-    """Return weights as part of a batch, so that they can change without compiling again."""
-    return {f"{name} weight": np.array(weight, np.float32) for name, weight in weights.items()}
-
-
-def weighted_sum(losses: Mapping[str, Tensor], batch: Batch) -> Tensor:
-    return torch.stack([batch[f"{name} weight"] * loss for name, loss in losses.items()]).sum()
 
 
 @dataclass(frozen=True)

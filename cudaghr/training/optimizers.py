@@ -24,16 +24,13 @@ def _optimizer(group: ParamGroup, schedule: Schedule, hardware: Hardware) -> tor
     }
     for key, parameter in group.network.named_parameters():
         groups.get(key.partition(".")[0], groups[""])["params"].append(parameter)
-    shared: dict[str, Any] = {
-        "params": groups.values(),
-        "weight_decay": schedule.weight_decay,
-        "fused": True,
-    }
+    shared: dict[str, Any] = {"weight_decay": schedule.weight_decay, "fused": True}
+    beta = schedule.beta1
     if schedule.optimizer == "adam":
-        return torch.optim.Adam(**shared, betas=(schedule.beta1, schedule.beta2))
-    optimizer = torch.optim.SGD(**shared, momentum=schedule.beta1, nesterov=schedule.beta1 > 0)
+        return torch.optim.Adam(groups.values(), **shared, betas=(beta, schedule.beta2))
+    optimizer = torch.optim.SGD(groups.values(), momentum=beta, nesterov=beta > 0, **shared)
     # PyTorch's own momentum starts uninitialized, and stays so if the first step overflows.
-    for parameter in group.network.parameters() if schedule.beta1 else ():
+    for parameter in group.network.parameters() if beta else ():
         optimizer.state[parameter]["momentum_buffer"] = torch.zeros_like(parameter)
     return optimizer
 

@@ -86,11 +86,8 @@ class View:
 
     def homography(self, camera: Camera) -> np.ndarray:
         """3x3: from the crop's pixels to the frame's. A lens's distortion is met at four points."""
-        marks = (
-            np.array([[1, 1], [1, 3], [7, 1], [7, 3]])
-            / [8, 4]
-            * [self.crop.width, self.crop.height]
-        )
+        shares = np.array([[1, 1], [1, 3], [7, 1], [7, 3]]) / [8, 4]
+        marks = shares * [self.crop.width, self.crop.height]
         rays = np.c_[marks, np.ones(4)] @ np.linalg.inv(self.projection).T
         return cv2.getPerspectiveTransform(marks.astype("f4"), camera.project(rays).astype("f4"))
 

@@ -40,12 +40,8 @@ def write_page(path: Path, report: object, strips: StripFile, sample: Sample) ->
 
 def _cards(sample: Sample) -> list[dict]:
     return [
-        {
-            "place": place,
-            "degrees": np.degrees(labels).tolist(),
-            "image": with_arrows(pixels, labels),
-        }
-        for place, pixels, labels in zip(sample.rows, sample.pixels, sample.labels, strict=True)
+        {"place": place, "degrees": np.degrees(row).tolist(), "image": with_arrows(pixels, row)}
+        for place, pixels, row in zip(sample.rows, sample.pixels, sample.labels, strict=True)
     ]
 
 

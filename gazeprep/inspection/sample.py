@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from functools import cached_property
+from itertools import groupby
 
 import numpy as np
 
@@ -63,11 +64,7 @@ class Sample:
         return cls(strips, [(s, row) for s in subjects for row in spread(strips.counts[s], each)])
 
     def column(self, name: str) -> list[np.ndarray]:
-        subjects = dict.fromkeys(subject for subject, _ in self.rows)
-        return [
-            value
-            for subject in subjects
-            for value in self._strips.column(name, subject)[
-                [r for s, r in self.rows if s == subject]
-            ]
-        ]
+        values: list[np.ndarray] = []
+        for subject, places in groupby(self.rows, lambda place: place[0]):
+            values.extend(self._strips.column(name, subject)[[row for _, row in places]])
+        return values

@@ -23,11 +23,8 @@ def _requirements() -> list[Requirement]:
 
 
 def versions() -> dict[str, str | None]:
-    found = {
-        "system": platform.platform(),
-        "python": platform.python_version(),
-        "cuda": torch.version.cuda,
-    }
+    found: dict[str, str | None] = {"system": platform.platform()}
+    found |= {"python": platform.python_version(), "cuda": torch.version.cuda}
     for name in ["gaze", *(each.name for each in _requirements())]:
         found[name] = next((each.version for each in metadata.distributions(name=name)), None)
     return found

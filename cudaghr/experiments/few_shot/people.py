@@ -33,13 +33,9 @@ class People:
             for pixels in strips.batches():
                 codes.append(model.gaze_codes(pixels, strips.equalized))
                 bar.update(len(pixels))
-        tensors = (
-            torch.from_numpy(a).to(model.hardware.device)
-            for a in (np.vstack(codes), strips.labels[:, :2])
-        )
-        return cls(
-            list(names), np.bincount(strips.owners), next(tensors), unit_vectors(next(tensors))
-        )
+        stacked = torch.from_numpy(np.vstack(codes)).to(model.hardware.device)
+        directions = unit_vectors(stacked.new_tensor(strips.labels[:, :2]))
+        return cls(list(names), np.bincount(strips.owners), stacked, directions)
 
     @property
     def starts(self) -> np.ndarray:

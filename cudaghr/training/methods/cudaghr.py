@@ -19,16 +19,7 @@ from ...nn.layers import frozen, placed
 from ...nn.perceptual import random_features, vgg16
 from ...runtime.runtime import Runtime
 from ..config import MethodConfig, Schedule
-from ..module import (
-    Batch,
-    Method,
-    ParamGroup,
-    RedirectorModule,
-    TrainInputs,
-    Update,
-    loss_weights,
-    weighted_sum,
-)
+from ..module import Batch, Method, ParamGroup, RedirectorModule, TrainInputs, Update
 from ..presets import TINY_DENSENET, short_schedule
 
 DOMAINS = ("source", "target")
@@ -104,7 +95,7 @@ class CudaGhrModule(RedirectorModule):
 
     def batch(self, step: int) -> dict[str, Any]:
         weights = dict(self.config.weights) | {"consistency": self.config.consistency_at(step)}
-        batch: dict[str, Any] = loss_weights(weights)
+        batch: dict[str, Any] = self.loss_weights(weights)
         for domain, strips in self._strips.items():
             batch[f"{domain}_indices"] = indices = self._orders[domain].indices(step)
             batch[f"{domain}_pixels"] = strips.pixels(indices[self.share])
@@ -133,7 +124,7 @@ class CudaGhrModule(RedirectorModule):
         self._critics.requires_grad_(False)
         losses["adversarial"], losses["feature"] = self._fast_adversarial(rebuilt, codes)
         self._critics.requires_grad_(True)
-        update("redirector", weighted_sum(losses, batch))
+        update("redirector", self.weighted_sum(losses, batch))
         return losses | {"discriminators": critics_loss}
 
     @torch.no_grad()

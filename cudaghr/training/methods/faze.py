@@ -14,16 +14,7 @@ from ...models.faze import ARCHITECTURE, DtedNetworkConfig, moved_code
 from ...nn.geometry import angle_between, unit_vectors
 from ...runtime.runtime import Runtime
 from ..config import MethodConfig, Schedule
-from ..module import (
-    Batch,
-    Method,
-    ParamGroup,
-    RedirectorModule,
-    TrainInputs,
-    Update,
-    loss_weights,
-    weighted_sum,
-)
+from ..module import Batch, Method, ParamGroup, RedirectorModule, TrainInputs, Update
 from ..presets import TINY_DENSENET, short_schedule
 
 _RATE_PER_PAIR = 5e-5
@@ -78,11 +69,11 @@ class FazeModule(RedirectorModule):
     def batch(self, step: int) -> dict[str, Any]:
         weights = dict(self.config.weights)
         weights["consistency"] *= min(1, step / max(1, self.schedule.warm_up))
-        return super().batch(step) | loss_weights(weights)
+        return super().batch(step) | self.loss_weights(weights)
 
     def step(self, batch: Batch, update: Update) -> dict[str, Tensor]:
         losses = self._fast_losses(self.images(batch["pixels"]), batch["labels"], batch["people"])
-        update("redirector", weighted_sum(losses, batch))
+        update("redirector", self.weighted_sum(losses, batch))
         return losses
 
     def _losses(self, images: Tensor, labels: Tensor, people: Tensor) -> dict[str, Tensor]:

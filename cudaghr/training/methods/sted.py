@@ -22,16 +22,7 @@ from ...nn.layers import frozen, placed
 from ...nn.perceptual import squared_error
 from ...runtime.runtime import Runtime
 from ..config import EstimatorConfig, MethodConfig, Schedule
-from ..module import (
-    Batch,
-    Method,
-    ParamGroup,
-    RedirectorModule,
-    TrainInputs,
-    Update,
-    loss_weights,
-    weighted_sum,
-)
+from ..module import Batch, Method, ParamGroup, RedirectorModule, TrainInputs, Update
 from ..presets import TINY_DENSENET, short_schedule, small_estimator
 
 _COIN_STREAM = 2
@@ -114,7 +105,7 @@ class StedModule(RedirectorModule):
         weights = dict(self.config.weights)
         weights["adversarial"] *= min(1, step / self.config.adversarial_rise)
         batch = {"pixels": np.array(pixels), "labels": self.source.labels[source], "moves": moves}
-        return batch | loss_weights(weights)
+        return batch | self.loss_weights(weights)
 
     def step(self, batch: Batch, update: Update) -> dict[str, Tensor]:
         pixels, labels = batch["pixels"], batch["labels"]
@@ -130,7 +121,7 @@ class StedModule(RedirectorModule):
         self._critic.requires_grad_(False)
         losses = own_losses | self._fast_judged(generated, real)
         self._critic.requires_grad_(True)
-        update("redirector", weighted_sum(losses, batch))
+        update("redirector", self.weighted_sum(losses, batch))
         return losses | {"discriminator": critic_loss}
 
     def _generate(
