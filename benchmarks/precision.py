@@ -13,11 +13,12 @@ import cudaghr
 from cudaghr.data.datasets import LabelledStrips, Strips
 from cudaghr.evaluation.measures import mean_errors
 from cudaghr.models.bundle import Bundle
-from cudaghr.nn.perceptual import random_features
 from cudaghr.runtime.hardware import Hardware, pick_device
 from cudaghr.runtime.runtime import Runtime
 from cudaghr.training.methods.cudaghr import CudaGhrModule
 from cudaghr.training.methods.registry import config_for
+from cudaghr.training.module import TrainInputs
+from cudaghr.training.step_runner import StepRunner
 from gazeprep import StripFile, load_split, source_split
 
 BATCHES = 100
@@ -26,19 +27,18 @@ BATCHES = 100
 def gradients(model: Path, source: Path, target: Path, precision: str, step: int) -> dict:
     """Of each network, for the batch of one step, with all five losses."""
     hardware = Hardware(pick_device(None), precision)
-    recipe = config_for("tiny", {"consistency_from": 0, "consistency_rise": 0})
+    config = config_for("tiny", {"consistency_from": 0, "consistency_rise": 0})
     labelled, unlabelled = StripFile(source), StripFile(target)
-    module = CudaGhrModule(
-        recipe,
+    inputs = TrainInputs(
+        config,
         Bundle.read(model),
-        random_features(),
         LabelledStrips(labelled, source_split(labelled).train),
         Strips(unlabelled, load_split(unlabelled).seen),
-        Runtime(hardware),
     )
-    batch = {k: torch.from_numpy(a).to(hardware.device) for k, a in module.batch(step).items()}
+    module = CudaGhrModule(inputs, Runtime(hardware))
+    batch = StepRunner(module).on_device(module.batch(step)) | {"logged": True}
     with hardware.working(repeats=False):
-        module.step(batch, module.mode(step, logged=True), lambda name, loss: loss.backward())
+        module.step(batch, lambda name, loss: loss.backward())
     return {
         name: torch.cat([parameter.grad.flatten() for parameter in network.parameters()])
         for group in module.param_groups.values()

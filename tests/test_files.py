@@ -82,13 +82,14 @@ def test_a_run_cut_short_between_two_outputs_is_not_refused(output):
     assert set(output.parent.iterdir()) == set(both)
 
 
-def test_a_strip_file_opens_where_hdf5_cannot_lock_it(domains):
-    real = h5py.File
+def test_a_strip_file_opens_where_hdf5_cannot_lock_it(domains, tmp_path):
+    real, copy = h5py.File, tmp_path / "copy.h5"  # Other tests hold the original open, with a lock.
+    copy.write_bytes(domains[0].read_bytes())
 
     def without_locks(*arguments, locking=None, **options):
         if locking is not False:
             raise OSError(errno.ENOLCK, "Unable to synchronously open file (unable to lock file)")
         return real(*arguments, locking=locking, **options)
 
-    with patch("h5py.File", without_locks), open_hdf5(domains[0]) as file:
+    with patch("h5py.File", without_locks), open_hdf5(copy) as file:
         assert len(file) == 4

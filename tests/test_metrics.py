@@ -1,5 +1,7 @@
 """Each metric on cases with a known answer. The renderer draws, and an exact judge reads."""
 
+from types import SimpleNamespace
+
 import h5py
 import numpy as np
 import pytest
@@ -24,6 +26,8 @@ ASKED = np.radians([[0, 15, 0, -25]], dtype=np.float32)
 class Renderer:
     """Redirects perfectly, but for turning gaze by `leak` times the head's turn."""
 
+    card = SimpleNamespace(abilities={"gaze", "head"}, equalized=True)
+
     def __init__(self):
         self.person, self.labels, self.leak = person_and_rng("test", 0, 0)[0], {}, 0
 
@@ -33,7 +37,8 @@ class Renderer:
         return strip
 
     def estimate(self, pixels, equalized):
-        return np.hsplit(np.array([self.labels[strip.tobytes()] for strip in pixels]), 2)
+        strips = pixels if equalized else map(equalize, pixels)
+        return np.hsplit(np.array([self.labels[strip.tobytes()] for strip in strips]), 2)
 
     def variants(self, pixels, wanted, equalized, own):
         own = np.hstack(self.estimate(pixels, equalized))[:, None]
@@ -43,6 +48,8 @@ class Renderer:
 
 
 class Idle:
+    card = SimpleNamespace(abilities={"gaze", "head"}, equalized=False)
+
     def variants(self, pixels, wanted, equalized, own):
         return pixels[:, None].repeat(wanted.shape[1], 1)
 

@@ -54,7 +54,7 @@ def test_a_redirector_takes_the_crops_that_its_networks_can(cropped, tmp_path, m
         model, faces, tmp_path / "b.h5", by=[0, 0.1], subjects=["p00"], force=True
     )
     assert StripFile(done.output).pixels().shape == (30, 128, 128, 3)
-    with pytest.raises(GazeError, match="multiples of"):
+    with pytest.raises(GazeError, match=r"multiples of|sides of 32"):
         cudaghr.train(eyes, eyes, tmp_path / "c", **settings)
 
 

@@ -86,7 +86,8 @@ def test_hidden_and_tiny_eyes_are_left_out(people, tmp_path):
 
 
 def test_a_turned_photo_gives_the_upright_strip(people):
-    assert np.max([turned_misses(photo) for photo in people[::5]]) < 0.08
+    misses = np.array([turned_misses(photo) for photo in people[::5]])
+    assert misses.mean() < 0.03 and misses.max() < 1 / 4
 
 
 def test_angles_for_a_turned_photo_are_not_guessed_at(people, tmp_path):

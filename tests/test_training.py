@@ -18,6 +18,7 @@ from cudaghr.data.datasets import LabelledStrips
 from cudaghr.data.samplers import ShuffledSampler
 from cudaghr.training.loop import Stopped
 from cudaghr.training.methods.cudaghr import CudaGhrModule, LossWeights
+from cudaghr.training.step_runner import StepRunner
 from gazeprep import Flag, GazeError, StripFile, split
 
 EVERY_LOSS = {"consistency_from": 0, "consistency_rise": 0}
@@ -108,7 +109,7 @@ def test_target_labels_and_unseen_subjects_change_nothing(train, target_copy):
     with h5py.File(target_copy, "r+") as file:
         for group in file.values():
             group["labels"][:] = np.nan
-        file["r002/pixels"][:] = 0
+        file["r002/pixels"][:] = file["r000/pixels"][:]
     assert_identical(train("clean", 4), train("corrupt", 4, target=target_copy))
 
 
@@ -123,9 +124,9 @@ def test_a_loss_that_is_not_finite_leaves_the_checkpoint(train, monkeypatch):
     before = {
         name: (run / name).read_bytes() for name in ("checkpoint.safetensors", "model.safetensors")
     }
-    fooling = CudaGhrModule._fooling
+    real = CudaGhrModule._adversarial_losses
     monkeypatch.setattr(
-        CudaGhrModule, "_fooling", lambda *args: [v * np.nan for v in fooling(*args)]
+        CudaGhrModule, "_adversarial_losses", lambda *args: [v * np.nan for v in real(*args)]
     )
     with pytest.raises(GazeError, match=r"not finite.*step 2 is intact"):
         train("run", 5)
@@ -152,15 +153,15 @@ def test_another_run_is_not_overwritten(train, tmp_path, target_copy):
 def test_overwriting_keeps_the_old_run_until_the_new_one_is_whole(train, monkeypatch):
     run, replacing = train("run", 1), {"seed": 1, "options": Options(overwrite=True)}
     (run / "notes.txt").write_text("mine")
-    before, taken, real = (run / "model.safetensors").read_bytes(), [], CudaGhrModule.mode
+    before, taken, real = (run / "model.safetensors").read_bytes(), [], StepRunner.take
 
-    def mode(self, step, logged):
+    def take(self, step, *rest):
         taken.append(step)
         if len(taken) == 2:
             signal.raise_signal(signal.SIGTERM)
-        return real(self, step, logged)
+        return real(self, step, *rest)
 
-    monkeypatch.setattr(CudaGhrModule, "mode", mode)
+    monkeypatch.setattr(StepRunner, "take", take)
     with pytest.raises(Stopped, match="step 2"):
         train("run", 4, **replacing)
     assert (run / "model.safetensors").read_bytes() == before
@@ -233,10 +234,12 @@ def test_a_task_network_is_reused_only_by_an_equal_run(train, tmp_path):
 
 def test_the_best_weights_by_validation_are_the_model(domains, tmp_path):
     config = {"task": {"validate_every": 1, "schedule": {"rate": 0.3, "warm_up": 0}}}
-    run = cudaghr.train_estimator(
-        domains[0], tmp_path / "run", preset="tiny", config=config, steps=7
-    ).folder
-    totals = [record["val_gaze_error"] + record["val_head_error"] for record in metrics(run)]
+    for seed in range(8):  # At this rate the errors jump about, so the last is seldom the best.
+        settings = {"preset": "tiny", "config": config, "steps": 7, "seed": seed}
+        run = cudaghr.train_estimator(domains[0], tmp_path / str(seed), **settings).folder
+        totals = [record["val_gaze_error"] + record["val_head_error"] for record in metrics(run)]
+        if np.argmin(totals) < len(totals) - 1:
+            break
     assert np.argmin(totals) < len(totals) - 1
     from gazeprep.geometry.angles import error_degrees
 

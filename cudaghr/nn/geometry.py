@@ -1,4 +1,4 @@
-"""Angles as tensors: (pitch, yaw) in radians, as in `gazeprep.angles`."""
+"""Angles as tensors: (pitch, yaw) in radians, as in docs/conventions.md."""
 
 from collections.abc import Callable
 

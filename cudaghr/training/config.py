@@ -92,7 +92,10 @@ class DownstreamConfig(Config):
 
 
 class MethodConfig(TrainingConfig):
-    """The settings that every redirection method has. A method adds its own in a subclass."""
+    """The settings that every redirection method has.
+
+    A method adds its own in a subclass, which also gives `networks` the type of its own settings.
+    """
 
     networks: SerializeAsAny[NetworkConfig]
     schedule: Schedule

@@ -88,7 +88,7 @@ class Picture:
             except ValueError as error:
                 if not _is_harmless(str(error), data):
                     raise UnusableFrame("corrupt image", str(error)) from None
-        elif self._header.format in ("PNG", "TIFF", "BMP", "WEBP"):  # Pillow would clip 16 bits.
+        elif self._header.format in ("PNG", "TIFF", "BMP"):  # Pillow would clip 16 bits.
             flags = cv2.IMREAD_COLOR | cv2.IMREAD_IGNORE_ORIENTATION
             if (bgr := cv2.imdecode(np.frombuffer(data, np.uint8), flags)) is None:
                 raise UnusableFrame("corrupt image", "its pixels cannot be decoded")
