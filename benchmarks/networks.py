@@ -16,7 +16,7 @@ import cudaghr
 from cudaghr.nn.geometry import label_errors
 from cudaghr.runtime.hardware import pick_device
 from cudaghr.training.run_folder import RunFolder
-from gazeprep import StripFile, split
+from gazeprep import StripFile, split, tune_allocator
 from gazeprep.synth.datasets import render_strips
 from gazeprep.synth.scene import DAYLIGHT, DIM_ROOM
 
@@ -85,6 +85,7 @@ def plain_task_step_seconds(repeats: int) -> float:
 
 def inference(model_path: Path, strips: Path, peers: Peers, count: int, repeats: int) -> None:
     pixels = np.resize(StripFile(strips).pixels(), (count, 64, 256, 3))
+    tune_allocator()  # As the commands do.
     theirs, model = peers.time("redirect")[0], cudaghr.load(model_path)
     jobs = {"Redirect": lambda some: model.redirect(some, [0.1, 0.2]), "Estimate": model.estimate}
     for name, job in jobs.items():

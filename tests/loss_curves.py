@@ -1,6 +1,6 @@
 """Every method's first losses, as `python tests/loss_curves.py FOLDER` writes them there.
 
-It runs under torchrun too. FOLDER needs the source.h5 and target.h5 of the `domains` fixture.
+It runs under torchrun too. FOLDER needs the files of `write_domains`.
 """
 
 import json
@@ -8,7 +8,11 @@ import os
 import sys
 from pathlib import Path
 
+import h5py
+import numpy as np
+
 import cudaghr
+import gazeprep
 
 STEPS = 4
 # A batch of 5 gives two processes uneven shares, and the rest switches every loss on at once.
@@ -18,6 +22,19 @@ CHANGES = {
     "sted": {"adversarial_rise": 1},
     "sted-ps": {"adversarial_rise": 1},
 }
+
+
+def write_domains(folder):
+    """Seeded patches of skin colour. Rendered faces would change with the build of OpenCV."""
+    rng = np.random.RandomState(0)
+    for name, people in (("source", 4), ("target", 3)):
+        with h5py.File(folder / f"{name}.h5", "w") as file:
+            for person in range(people):
+                patches = rng.randint(0, 120, (6, 8, 32, 1)).repeat(8, 1).repeat(8, 2)
+                pixels = patches + rng.randint(0, 30, (6, 64, 256, 3)) + [100, 60, 30]
+                file[f"p{person}/pixels"] = pixels.astype(np.uint8)
+                file[f"p{person}/labels"] = rng.uniform(-0.4, 0.4, (6, 4)).astype(np.float32)
+    gazeprep.split(folder / "target.h5", seen=2)
 
 
 def curve(run):

@@ -7,6 +7,7 @@ import subprocess
 import numpy as np
 import pytest
 from conftest import ROOT
+from loss_curves import write_domains
 from test_processes import python
 
 import cudaghr
@@ -14,8 +15,8 @@ import gazeprep
 
 
 @pytest.mark.parametrize("processes", [1, 2])
-def test_the_loss_curves_are_those_of_the_first_release(domains, tmp_path, processes):
-    shutil.copytree(domains[0].parent, tmp_path, dirs_exist_ok=True)
+def test_the_loss_curves_are_those_of_the_first_release(tmp_path, processes):
+    write_domains(tmp_path)
     line = [*python(processes), ROOT / "tests/loss_curves.py", tmp_path]
     done = subprocess.run(line, capture_output=True, text=True, timeout=600)
     assert not done.returncode, done.stderr
@@ -23,7 +24,7 @@ def test_the_loss_curves_are_those_of_the_first_release(domains, tmp_path, proce
     pinned = json.loads((ROOT / f"tests/pinned/losses_{processes}.json").read_text())
     assert list(found) == list(pinned)
     for name, curve in pinned.items():
-        # Other builds of OpenCV render a few pixels differently, and training magnifies that.
+        # Other processors and builds of PyTorch round differently, and training magnifies that.
         assert found[name] == [pytest.approx(row, rel=0.01, abs=1e-3) for row in curve], name
 
 
