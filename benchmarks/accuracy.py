@@ -7,7 +7,7 @@ import h5py
 import numpy as np
 
 from gazeprep import StripFile, preprocess
-from gazeprep.geometry.angles import error_degrees
+from gazeprep.angles import error_degrees
 from gazeprep.synth.datasets import TRUTH_FILE, synthesize
 
 from .measuring import SHARED

@@ -15,9 +15,9 @@ from pathlib import Path
 import cv2
 import numpy as np
 
+from gazeprep.angles import error_degrees
 from gazeprep.faces.detected import Box
 from gazeprep.faces.landmarkers.mesh import OUTER_EYE_VERTICES, MeshLandmarker
-from gazeprep.geometry.angles import error_degrees
 from gazeprep.geometry.camera import Camera
 from gazeprep.geometry.head_pose import FACE_POINTS, POSE_LANDMARKS, fit_pose
 from gazeprep.geometry.normalization import View

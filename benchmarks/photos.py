@@ -17,7 +17,7 @@ from cudaghr.inference.photos.reading import read_frames
 from cudaghr.inference.photos.target import RedirectTarget
 from cudaghr.inference.photos.warp_field import eye_mask
 from gazeprep import Camera, Entry, GazeError, Strip, strip_from_image
-from gazeprep.geometry.angles import error_degrees
+from gazeprep.angles import error_degrees
 from gazeprep.geometry.normalization import View
 from gazeprep.media.items import lens_for
 from gazeprep.media.video import Video, video_frames, write_video

@@ -15,7 +15,7 @@ from cudaghr.data.pairs import Density
 from cudaghr.evaluation.measures import one_at_a_time
 from cudaghr.locations import SOURCE, TARGET
 from gazeprep import StripFile, equalize, load_split
-from gazeprep.geometry.angles import error_degrees
+from gazeprep.angles import error_degrees
 from gazeprep.synth.datasets import TRUTH_FILE, person_and_rng
 from gazeprep.synth.person import Person
 from gazeprep.synth.render import render

@@ -12,7 +12,7 @@ from PIL import Image
 import cudaghr
 from cudaghr.data.pairs import Density, Pairs
 from gazeprep import GazeError
-from gazeprep.geometry.angles import error_degrees, label_errors
+from gazeprep.angles import error_degrees, label_errors
 from gazeprep.store.strip_file import StripFile
 
 

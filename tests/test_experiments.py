@@ -7,7 +7,7 @@ from PIL import Image
 import cudaghr
 from cudaghr.experiments.sweeps import grids
 from gazeprep import GazeError, StripDataset, StripFile, inspect
-from gazeprep.geometry.angles import error_degrees
+from gazeprep.angles import error_degrees
 
 
 def test_the_sweep_has_up_at_the_top_and_left_at_the_left(gaze, trained, judge, tmp_path):

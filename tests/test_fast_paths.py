@@ -29,7 +29,7 @@ from cudaghr.training.module import ParamGroup, TrainInputs
 from cudaghr.training.optimizers import Optimizers
 from cudaghr.training.step_runner import StepRunner
 from gazeprep import StripFile
-from gazeprep.geometry.angles import label_errors
+from gazeprep.angles import label_errors
 
 CPU, GPU = torch.device("cpu"), torch.device("cuda", 0)
 EVERY_LOSS = {"consistency_from": 0, "consistency_rise": 0}

@@ -15,7 +15,7 @@ from cudaghr.experiments.few_shot.people import People
 from cudaghr.experiments.few_shot.settings import FewShotConfig
 from cudaghr.models.faze_maml import BatchedMlp
 from gazeprep import GazeError, StripFile
-from gazeprep.geometry.angles import error_degrees
+from gazeprep.angles import error_degrees
 
 QUICK = {"shots": [1, 9], "meta_steps": 300, "repeats": 2, "adapt_steps": 100}
 

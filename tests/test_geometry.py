@@ -2,7 +2,7 @@ import cv2
 import numpy as np
 import pytest
 
-from gazeprep.geometry.angles import error_degrees, to_angles, to_direction
+from gazeprep.angles import error_degrees, to_angles, to_direction
 from gazeprep.geometry.camera import STRIP, Camera, VirtualCamera
 from gazeprep.geometry.head_pose import FACE_POINTS, POSE_LANDMARKS, Pose, fit_pose
 from gazeprep.geometry.normalization import View

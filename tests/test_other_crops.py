@@ -6,7 +6,7 @@ import pytest
 
 import cudaghr
 from gazeprep import GazeError, StripFile, preprocess, split
-from gazeprep.geometry.angles import label_errors
+from gazeprep.angles import label_errors
 from gazeprep.synth.datasets import TRUTH_FILE, synthesize
 
 

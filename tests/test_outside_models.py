@@ -77,10 +77,12 @@ def test_any_number_of_judges_in_any_form(scores, trained, judge, tmp_path):
     (row,) = scores(trained[1], judges)
     task, first, *rest, eyes = row["judges"].values()
     assert errors(task) == errors(row) != errors(first) == errors(row["independent"])
-    for block in rest:
-        assert errors(block) == pytest.approx(errors(first), abs=0.3)
+    loaded, wrapped, graph = map(errors, rest)
+    assert loaded == errors(first) and wrapped == pytest.approx(loaded, abs=1e-3)
+    # An exported graph equalizes whatever it gets, and a second time moves some grey levels.
+    assert graph == pytest.approx(loaded, abs=1)
     assert errors(eyes) == [first["gaze_error"], None, None, first["head_to_gaze"]]
-    assert len(rest) == 3 and json.dumps(row, allow_nan=False)
+    assert json.dumps(row, allow_nan=False)
 
 
 def test_an_outside_model_says_what_it_saw_and_can_do(scores, trained, judge):

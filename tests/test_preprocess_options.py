@@ -8,7 +8,7 @@ import torch
 from conftest import assert_same_strips
 
 from gazeprep import Flag, Frame, GazeError, Recording, StripFile, preprocess, strip_from_image
-from gazeprep.geometry.angles import error_degrees, to_angles
+from gazeprep.angles import error_degrees, to_angles
 from gazeprep.geometry.camera import Camera
 from gazeprep.geometry.face_shape import FaceModel
 from gazeprep.geometry.head_pose import FACE_POINTS, Pose, fit_pose

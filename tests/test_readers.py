@@ -11,7 +11,7 @@ import pytest
 from PIL import Image
 
 from gazeprep import Entry, Flag, Frame, GazeError, Recording, StripFile, preprocess, source_split
-from gazeprep.geometry.angles import error_degrees
+from gazeprep.angles import error_degrees
 from gazeprep.geometry.camera import Camera
 from gazeprep.media.video import write_video
 from gazeprep.readers.registry import OUTPUT_NAMES, reader_for

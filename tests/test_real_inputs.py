@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from gazeprep import Camera, StripFile, preprocess, strip_from_image
-from gazeprep.geometry.angles import error_degrees
+from gazeprep.angles import error_degrees
 from gazeprep.geometry.head_pose import FACE_POINTS, POSE_LANDMARKS, Pose
 from gazeprep.geometry.normalization import View
 

@@ -241,7 +241,7 @@ def test_the_best_weights_by_validation_are_the_model(domains, tmp_path):
         if np.argmin(totals) < len(totals) - 1:
             break
     assert np.argmin(totals) < len(totals) - 1
-    from gazeprep.geometry.angles import error_degrees
+    from gazeprep.angles import error_degrees
 
     strips = StripFile(domains[0])
     readings = np.stack(cudaghr.load(run).estimate(strips.pixels("r003")), 1)

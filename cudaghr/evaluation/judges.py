@@ -6,9 +6,9 @@ from pathlib import Path
 
 import numpy as np
 
+from gazeprep.angles import label_errors
 from gazeprep.errors import GazeError
 from gazeprep.files import AnyPath
-from gazeprep.geometry.angles import label_errors
 from gazeprep.store.splits import source_split
 from gazeprep.store.strip_file import StripFile
 

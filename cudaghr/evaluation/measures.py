@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from gazeprep.geometry.angles import error_degrees, label_errors
+from gazeprep.angles import error_degrees, label_errors
 from gazeprep.progress import progress_bar
 from gazeprep.runtime.workers import thread_workers
 from gazeprep.store.dataset import StripDataset

@@ -8,7 +8,7 @@ import numpy as np
 from matplotlib.figure import Figure
 
 from gazeprep import pages
-from gazeprep.geometry.angles import error_degrees
+from gazeprep.angles import error_degrees
 from gazeprep.store.splits import source_split
 from gazeprep.store.strip_file import StripFile
 

@@ -8,9 +8,9 @@ from pathlib import Path
 import numpy as np
 
 from gazeprep import weights
+from gazeprep.angles import label_errors
 from gazeprep.errors import GazeError
 from gazeprep.files import AnyPath
-from gazeprep.geometry.angles import label_errors
 from gazeprep.inspection.checks import open_checked
 from gazeprep.pipeline.partial import is_built
 from gazeprep.store.splits import SourceSplit, make_folds

@@ -10,9 +10,9 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from gazeprep.angles import error_degrees
 from gazeprep.errors import GazeError
 from gazeprep.files import AnyPath, atomic, creating
-from gazeprep.geometry.angles import error_degrees
 from gazeprep.runtime.onnx_runtime import disable_telemetry, onnx_session
 from gazeprep.store.strip_format import ANGLE_CONVENTION
 

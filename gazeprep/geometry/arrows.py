@@ -3,7 +3,7 @@
 import cv2
 import numpy as np
 
-from .angles import to_direction
+from ..angles import to_direction
 from .camera import Camera
 from .head_pose import EYE_CORNERS, FACE_POINTS
 from .normalization import View

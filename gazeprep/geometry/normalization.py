@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import cv2
 import numpy as np
 
-from .angles import to_angles, to_direction
+from ..angles import to_angles, to_direction
 from .camera import STRIP, Camera, VirtualCamera
 from .head_pose import BETWEEN_EYES, EYE_CORNERS, FACE_POINTS, Pose
 from .resampling import low_passed, sample

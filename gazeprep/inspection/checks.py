@@ -8,9 +8,9 @@ from collections.abc import Iterator
 import h5py
 import numpy as np
 
+from ..angles import error_degrees, label_errors
 from ..errors import GazeError
 from ..files import AnyPath
-from ..geometry.angles import error_degrees, label_errors
 from ..geometry.head_pose import Pose
 from ..geometry.normalization import View
 from ..readers.columbia import angles_in

@@ -3,7 +3,7 @@
 import cv2
 import numpy as np
 
-from ..geometry.angles import to_angles, to_direction
+from ..angles import to_angles, to_direction
 from .person import EYEBALL_CENTRE, EYEBALL_RADIUS, Person, ramp
 
 INNER_CORNER = (19.1, 1.5)

@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from ..geometry.angles import to_angles, to_direction
+from ..angles import to_angles, to_direction
 from ..geometry.camera import STRIP, Camera
 from ..geometry.head_pose import Pose
 from ..geometry.normalization import View, aim, posed

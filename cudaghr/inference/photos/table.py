@@ -11,9 +11,9 @@ from typing import Any, TextIO
 
 import numpy as np
 
+from gazeprep.angles import to_angles
 from gazeprep.errors import printable
 from gazeprep.files import AnyPath, atomic, claimed, refuse_existing
-from gazeprep.geometry.angles import to_angles
 
 from .estimate import Estimate
 

@@ -11,7 +11,7 @@ from functools import cache
 import cv2
 import numpy as np
 
-from gazeprep.geometry.angles import to_direction
+from gazeprep.angles import to_direction
 from gazeprep.geometry.camera import STRIP, VirtualCamera
 from gazeprep.geometry.normalization import eye_corners
 
