@@ -129,7 +129,7 @@ def test_a_step_mixes_no_devices_and_reads_no_value(module, method):
 def test_gradients_agree_with_finite_differences(module, method, monkeypatch):
     """In float64, along random directions. Norms alone would pass a gradient of the wrong sign."""
     monkeypatch.setattr("cudaghr.runtime.runtime.is_large", lambda _: True)  # For microbatches.
-    monkeypatch.setattr("cudaghr.runtime.runtime._CPU_PIECE", 3)
+    monkeypatch.setattr("cudaghr.runtime.runtime._CPU_MICROBATCH", 3)
     made = module(Runtime(Hardware(CPU)), method)
     for network in vars(made).values():
         if isinstance(network, torch.nn.Module):

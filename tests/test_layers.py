@@ -67,7 +67,8 @@ def test_imports_run_one_way_and_make_no_cycle():
     assert not [(a, b) for a, needs in graph.items() for b in needs if place(b) > place(a)]
     graphlib.TopologicalSorter(graph).prepare()
     outside = {name for module in MODULES for name in imports(module)}
-    assert not outside & {"importlib", "gazeprep", "cudaghr", "gaze_cli"}
+    assert not outside & {"gazeprep", "cudaghr", "gaze_cli"}
+    assert not [module for module, tree in MODULES.items() if "import_module" in ast.dump(tree)]
 
 
 def test_a_methods_name_stays_in_its_own_modules():
@@ -89,7 +90,7 @@ def test_a_methods_name_stays_in_its_own_modules():
                 *["value"] * isinstance(node, ast.Constant),
             )
         ]
-        assert [word for word in words if names.search(word)] in ([], ["faze_maml"]), module
+        assert [word for word in words if names.search(word)] in ([], ["models.faze_maml"]), module
 
 
 def test_no_folder_has_over_twelve_modules():

@@ -151,7 +151,7 @@ def test_a_stop_just_after_the_table_is_saved_carries_on(source, tmp_path):
 
 def test_another_models_copies_are_not_carried_on(source, tiny_run, tmp_path):
     model, other = cudaghr.load(tiny_run), cudaghr.load(tiny_run)
-    next(other.bundle.estimator.parameters()).add_(0.01)
+    next(other.bundle.estimator.parameters()).data.add_(0.01)
 
     def first_row(model):
         return next(cudaghr.estimate(model, source, overlay=tmp_path / "out")).labels.tolist()

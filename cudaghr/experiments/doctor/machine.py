@@ -3,7 +3,7 @@
 import platform
 import shutil
 import tempfile
-from importlib import import_module, metadata
+from importlib import metadata
 from pathlib import Path
 
 import torch
@@ -37,7 +37,8 @@ def check_versions() -> str:
         # The headless OpenCV goes by another name, and importing gaze has shown that one works.
         if version and not each.specifier.contains(version, prereleases=True):
             raise GazeError(f"gaze needs {each}, not {version}. Install gaze again.")
-    import_module("torchvision")  # This fails if it was built for another PyTorch.
+    import torchvision  # noqa: F401  This fails if it was built for another PyTorch.
+
     return f"gaze {found['gaze']}, Python {found['python']}, PyTorch {torch.__version__}"
 
 
