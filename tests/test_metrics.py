@@ -118,7 +118,7 @@ def test_intervals_come_from_subjects_and_not_from_strips():
     assert uneven.means == {"error": 2} and uneven.per_subject["b"] == {"error": 4}
 
 
-@pytest.mark.filterwarnings("ignore:.*deprecated")
+@pytest.mark.filterwarnings("ignore:.*deprecated", "ignore:.*TORCH_FORCE_NO_WEIGHTS")
 @pytest.mark.parametrize("backbone", ["alex", "vgg"])
 def test_lpips_is_the_librarys_on_that_backbone(domains, tmp_path, monkeypatch, backbone):
     import lpips
@@ -142,6 +142,7 @@ def test_lpips_is_the_librarys_on_that_backbone(domains, tmp_path, monkeypatch, 
         monkeypatch.setenv("GAZE_MODELS", str(tmp_path))
     first, second = np.split(StripFile(domains[0]).pixels("r000")[:4], 2)
     ours = Lpips(backbone, Hardware(torch.device("cpu")))(first, second)
+    monkeypatch.setenv("TORCH_FORCE_NO_WEIGHTS_ONLY_LOAD", "1")  # For the library's own old file.
     monkeypatch.setattr(torchvision.models, name, lambda pretrained: network)
     images = (torch.tensor(p).permute(0, 3, 1, 2) / 127.5 - 1 for p in (first, second))
     assert ours == pytest.approx(lpips.LPIPS(net=backbone)(*images).detach().flatten(), rel=1e-4)

@@ -1,6 +1,7 @@
 """LPIPS (Zhang et al. 2018), from the lpips package, on a backbone with ImageNet weights."""
 
 import warnings
+from importlib.resources import files
 
 import numpy as np
 import torch
@@ -23,7 +24,11 @@ class Lpips:
         import lpips
 
         with warnings.catch_warnings(action="ignore"):  # It calls torchvision in an old way.
-            network = lpips.LPIPS(net=backbone, pnet_rand=True, verbose=False)
+            network = lpips.LPIPS(net=backbone, pretrained=False, pnet_rand=True, verbose=False)
+        # This file is part of the lpips package, like the code that was just imported. Its format
+        # is from before PyTorch 1.6, which the newest PyTorch refuses to read as weights only.
+        with (files("lpips") / f"weights/v0.1/{backbone}.pth").open("rb") as file:
+            network.load_state_dict(torch.load(file, "cpu", weights_only=False), strict=False)
         # Its slices keep torchvision's numbers for the layers.
         keys = network.net.state_dict()
         network.net.load_state_dict({k: weights[f"features.{k.partition('.')[2]}"] for k in keys})

@@ -56,5 +56,6 @@ def _unpickled(path: Path) -> Any:
         except Exception:  # The unpickler raises whatever the bytes lead it to.
             raise GazeError(
                 f"{path} is damaged, or is not a PyTorch file of plain tensors. "
-                "Files that need code to load are never opened."
+                "Files that need code to load are never opened. One from before PyTorch 1.6 may "
+                "need PyTorch 2.10."
             ) from None
