@@ -10,7 +10,7 @@ import torch.nn.functional as F
 from cudaghr.experiments.few_shot.people import People
 from cudaghr.experiments.few_shot.settings import FewShotConfig
 from cudaghr.experiments.few_shot.study import calibrated_errors
-from cudaghr.models.faze_maml import BatchedMlp, MamlInit
+from cudaghr.models.methods.faze_maml import BatchedMlp, MamlInit
 
 from .measuring import row
 from .networks import command, rendered_files, step_seconds

@@ -12,7 +12,7 @@ from conftest import unavailable
 import cudaghr
 from cudaghr.data.images import to_images
 from cudaghr.models.bundle import Bundle
-from cudaghr.models.cudaghr import our_name
+from cudaghr.models.methods.cudaghr import our_name
 from cudaghr.nn.perceptual import vgg16
 from cudaghr.runtime.hardware import Hardware
 from cudaghr.runtime.runtime import Runtime

@@ -8,7 +8,7 @@ import torch
 import cudaghr
 from cudaghr.models.bundle import Bundle
 from cudaghr.models.checkpoints import dense_weights
-from cudaghr.models.sted import Sted, StedNetworkConfig
+from cudaghr.models.methods.sted import Sted, StedNetworkConfig
 from gazeprep import GazeError, StripFile
 
 

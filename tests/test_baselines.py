@@ -13,8 +13,8 @@ from cudaghr.data.datasets import Strips
 from cudaghr.data.samplers import PairSampler
 from cudaghr.evaluation.measures import mean_errors
 from cudaghr.models.estimator import VGG16, Estimator
-from cudaghr.models.faze import Dted, DtedNetworkConfig, moved_code
-from cudaghr.models.sted import Sted, StedNetworkConfig
+from cudaghr.models.methods.faze import Dted, DtedNetworkConfig, moved_code
+from cudaghr.models.methods.sted import Sted, StedNetworkConfig
 from cudaghr.nn.discriminators import PatchDiscriminator
 from cudaghr.training.methods.faze import FazeConfig, spread
 from cudaghr.training.methods.registry import config_for

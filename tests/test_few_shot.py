@@ -13,7 +13,7 @@ from cudaghr.experiments.few_shot import meta_training as meta
 from cudaghr.experiments.few_shot.meta_training import outer_loss
 from cudaghr.experiments.few_shot.people import People
 from cudaghr.experiments.few_shot.settings import FewShotConfig
-from cudaghr.models.faze_maml import BatchedMlp
+from cudaghr.models.methods.faze_maml import BatchedMlp
 from gazeprep import GazeError, StripFile
 from gazeprep.angles import error_degrees
 

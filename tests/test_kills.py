@@ -14,7 +14,7 @@ from killing import run
 from safetensors.torch import load_file
 
 import cudaghr
-from cudaghr.models.faze_maml import BatchedMlp
+from cudaghr.models.methods.faze_maml import BatchedMlp
 from cudaghr.tensor_files import steps_in
 
 KILLS = 4

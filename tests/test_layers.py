@@ -90,7 +90,10 @@ def test_a_methods_name_stays_in_its_own_modules():
                 *["value"] * isinstance(node, ast.Constant),
             )
         ]
-        assert [word for word in words if names.search(word)] in ([], ["models.faze_maml"]), module
+        assert [word for word in words if names.search(word)] in (
+            [],
+            ["models.methods.faze_maml"],
+        ), module
 
 
 def test_no_folder_has_over_twelve_modules():

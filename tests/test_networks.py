@@ -7,9 +7,9 @@ import torch.nn.functional as F
 from torch import nn
 
 from cudaghr.data.augmentation import augmented
-from cudaghr.models.cudaghr import CudaGhr, Discriminators, GazeEncoder
-from cudaghr.models.cudaghr_generator import CudaGhrNetworkConfig
 from cudaghr.models.estimator import Estimator, EstimatorNetworkConfig
+from cudaghr.models.methods.cudaghr import CudaGhr, Discriminators, GazeEncoder
+from cudaghr.models.methods.cudaghr_generator import CudaGhrNetworkConfig
 from cudaghr.nn.geometry import angular_error, rotation_matrices
 from cudaghr.nn.kernels.norm import instance_norm
 from cudaghr.nn.kernels.rotation import VolumeRotation

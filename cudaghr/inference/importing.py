@@ -12,7 +12,7 @@ from ..locations import refuse_models
 from ..models.bundle import Bundle, ModelLike
 from ..models.card import Card
 from ..models.checkpoints import is_weights
-from ..models.faze_maml import adapt_start
+from ..models.methods.faze_maml import adapt_start
 from ..models.registry import ADAPTERS
 
 

@@ -5,9 +5,9 @@ from typing import Any
 
 from gazeprep.errors import GazeError
 
-from . import cudaghr, faze, sted
 from .architecture import Architecture
 from .checkpoints import Converted
+from .methods import cudaghr, faze, sted
 
 ARCHITECTURES = {
     "cudaghr": cudaghr.ARCHITECTURE,

@@ -15,7 +15,7 @@ from ...inference.model import Model, checked_angles
 from ...locations import RUNS, refuse_models
 from ...models.bundle import Bundle, ModelLike, digest
 from ...models.card import Seen
-from ...models.faze_maml import MamlInit, starts_file
+from ...models.methods.faze_maml import MamlInit, starts_file
 from ...nn.geometry import unit_vectors
 from .settings import FewShotConfig
 from .study import read_faze

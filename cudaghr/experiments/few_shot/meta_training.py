@@ -9,7 +9,7 @@ from torch import Tensor
 
 from gazeprep.progress import progress_bar
 
-from ...models.faze_maml import BatchedMlp
+from ...models.methods.faze_maml import BatchedMlp
 from ...tensor_files import read_tensors, steps_in, under, write_tensors
 from ...training.loop import SAVE_SECONDS, Pace, Stopped, stop_requests
 from .people import People

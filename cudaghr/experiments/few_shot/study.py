@@ -20,7 +20,7 @@ from ...data.pairs import subject_rng
 from ...inference.model import Model
 from ...locations import RUNS, SOURCE, TARGET
 from ...models.bundle import Bundle, ModelLike, digest, short_hash
-from ...models.faze_maml import STARTS_FILE, BatchedMlp, MamlInit, starts_file
+from ...models.methods.faze_maml import STARTS_FILE, BatchedMlp, MamlInit, starts_file
 from ...training.methods.registry import config_for
 from ...training.run import Options
 from ...training.train import method_run

@@ -11,8 +11,8 @@ from torch import Tensor, nn
 from ...config import Config, changed
 from ...data.images import tiled, to_images, to_pixels
 from ...data.samplers import ShuffledSampler
-from ...models.cudaghr import ARCHITECTURE
-from ...models.cudaghr_generator import CudaGhrNetworkConfig
+from ...models.methods.cudaghr import ARCHITECTURE
+from ...models.methods.cudaghr_generator import CudaGhrNetworkConfig
 from ...nn.discriminators import GENERATED, REAL, cross_entropy
 from ...nn.geometry import label_errors
 from ...nn.layers import frozen, placed

@@ -10,7 +10,7 @@ from torch import Tensor
 from gazeprep.errors import GazeError
 
 from ...config import Config
-from ...models.faze import ARCHITECTURE, DtedNetworkConfig, moved_code
+from ...models.methods.faze import ARCHITECTURE, DtedNetworkConfig, moved_code
 from ...nn.geometry import angle_between, unit_vectors
 from ...runtime.runtime import Runtime
 from ..config import MethodConfig, Schedule

@@ -15,7 +15,13 @@ from ...config import Config
 from ...data.images import to_images
 from ...data.samplers import PairSampler
 from ...models.estimator import VGG16
-from ...models.sted import ARCHITECTURE, FACTOR_OF_ANGLE, StedNetworkConfig, labels_in, unlikeness
+from ...models.methods.sted import (
+    ARCHITECTURE,
+    FACTOR_OF_ANGLE,
+    StedNetworkConfig,
+    labels_in,
+    unlikeness,
+)
 from ...nn.discriminators import GENERATED, REAL, cross_entropy
 from ...nn.geometry import label_errors
 from ...nn.layers import frozen, placed

@@ -11,17 +11,17 @@ from torch import Tensor, nn
 from gazeprep.errors import GazeError
 from gazeprep.geometry.camera import STRIP, VirtualCamera
 
-from ..data.images import resized, working_size
-from ..nn.densenet import DenseDecoder, DenseEncoder, DenseNetConfig
-from ..nn.discriminators import PatchDiscriminator
-from ..nn.geometry import (
+from ...data.images import resized, working_size
+from ...nn.densenet import DenseDecoder, DenseEncoder, DenseNetConfig
+from ...nn.discriminators import PatchDiscriminator
+from ...nn.geometry import (
     at_least_fp32,
     plane_rotations,
     rotation_matrices,
     turned,
     with_input_angles,
 )
-from .architecture import Architecture
+from ..architecture import Architecture
 
 ANGLES = 12
 FACTOR_OF_ANGLE = [0, 1, 2, 3, 4, 4, 5, 5, 6, 6, 7, 7]

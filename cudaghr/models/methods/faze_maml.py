@@ -11,9 +11,9 @@ from torch import Tensor, nn
 
 from gazeprep.errors import GazeError
 
-from ..nn.geometry import angle_between
-from ..tensor_files import read_tensors, write_tensors
-from .checkpoints import is_weights
+from ...nn.geometry import angle_between
+from ...tensor_files import read_tensors, write_tensors
+from ..checkpoints import is_weights
 
 HIDDEN = 64
 STARTS_FILE = "starts.safetensors"

@@ -8,13 +8,13 @@ from torch import Tensor, nn
 from gazeprep.errors import GazeError
 from gazeprep.geometry.camera import STRIP, VirtualCamera
 
-from ..config import Four
-from ..data.images import working_size
-from ..nn.densenet import DenseNetConfig
-from ..nn.geometry import at_least_fp32
-from ..nn.kernels.norm import LEAK, InstanceNorm, instance_norm
-from ..nn.kernels.rotation import VolumeRotation
-from ..nn.layers import Precomputes, UpsampledConv, channels_last
+from ...config import Four
+from ...data.images import working_size
+from ...nn.densenet import DenseNetConfig
+from ...nn.geometry import at_least_fp32
+from ...nn.kernels.norm import LEAK, InstanceNorm, instance_norm
+from ...nn.kernels.rotation import VolumeRotation
+from ...nn.layers import Precomputes, UpsampledConv, channels_last
 
 _CONSTANT_DEPTH, _UPSAMPLING = 4, 32
 

@@ -12,12 +12,12 @@ from torch import Tensor, nn
 
 from gazeprep.geometry.camera import STRIP, VirtualCamera
 
-from ..data.images import resized, working_size
-from ..nn.densenet import DenseDecoder, DenseNetConfig, PooledEncoder
-from ..nn.geometry import rotation_matrices, turned, with_input_angles
-from ..nn.layers import kaiming_linear
-from .architecture import Architecture
-from .checkpoints import Converted, dense_weights, is_weights, renamed
+from ...data.images import resized, working_size
+from ...nn.densenet import DenseDecoder, DenseNetConfig, PooledEncoder
+from ...nn.geometry import rotation_matrices, turned, with_input_angles
+from ...nn.layers import kaiming_linear
+from ..architecture import Architecture
+from ..checkpoints import Converted, dense_weights, is_weights, renamed
 
 _DTED = {
     "^fc_enc": "encoder.head",

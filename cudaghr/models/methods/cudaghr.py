@@ -11,14 +11,14 @@ from torch import Tensor, nn
 
 from gazeprep.geometry.camera import STRIP, VirtualCamera
 
-from ..data.images import resized, working_size
-from ..nn.densenet import PooledEncoder
-from ..nn.discriminators import PatchDiscriminator
-from ..nn.geometry import with_input_angles
-from .architecture import Architecture
-from .checkpoints import DENSENET_KEYS, Converted, is_weights, renamed
+from ...data.images import resized, working_size
+from ...nn.densenet import PooledEncoder
+from ...nn.discriminators import PatchDiscriminator
+from ...nn.geometry import with_input_angles
+from ..architecture import Architecture
+from ..checkpoints import DENSENET_KEYS, Converted, is_weights, renamed
+from ..estimator import EstimatorNetworkConfig, from_torchvision_resnet
 from .cudaghr_generator import CudaGhrNetworkConfig, Generator
-from .estimator import EstimatorNetworkConfig, from_torchvision_resnet
 
 _PARTS = {
     "image_encoder": "redirector.appearance",
