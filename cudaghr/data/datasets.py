@@ -6,6 +6,7 @@ from functools import cached_property
 import numpy as np
 
 from gazeprep.errors import GazeError
+from gazeprep.faces.eye_state import EyeState
 from gazeprep.store.dataset import StripDataset
 from gazeprep.store.strip_file import StripFile
 from gazeprep.store.strip_format import Flag
@@ -34,6 +35,18 @@ class Strips:
         """Each strip's subject, as a place among the subjects."""
         ends = np.cumsum([self.file.counts[subject] for subject in self.subjects])
         return np.searchsorted(ends, self._rows, "right")
+
+    @cached_property
+    def shut(self) -> np.ndarray:
+        """For each strip, whether the file records a shut eye."""
+        file = self.file
+        each = [
+            (file.column("eye_state", subject) == EyeState.SHUT).any(1)
+            if file.has_column("eye_state", subject)
+            else np.zeros(file.counts[subject], bool)
+            for subject in self.subjects
+        ]
+        return np.concatenate(each)[self._rows]
 
     def pixels(self, indices: Iterable[int]) -> np.ndarray:
         strips = [self._dataset[self._rows[index]]["pixels"] for index in indices]

@@ -42,6 +42,12 @@ def to_pixels(images: Tensor, crop: VirtualCamera) -> Tensor:
     return levels.round().clamp(0, 255).to(torch.uint8).permute(0, 2, 3, 1)
 
 
+def luma(images: Tensor) -> Tensor:
+    """Return (N, 1, H, W) grey images, by the weights of BT.601."""
+    red, green, blue = images.split(1, 1)
+    return green.lerp(red, 0.299 / 0.886).lerp(blue, 0.114)
+
+
 def tiled(pictures: np.ndarray, gap: int = 2) -> np.ndarray:
     """(rows, columns, height, width, 3) as one picture with white lines between."""
     padded = np.pad(pictures, [(0, 0), (0, 0), (0, gap), (0, gap), (0, 0)], constant_values=255)

@@ -5,7 +5,11 @@ from functools import lru_cache
 
 import numpy as np
 
+from gazeprep.errors import GazeError
+
 from .datasets import Strips
+
+_CANDIDATES = 8
 
 
 class ShuffledSampler:
@@ -50,3 +54,34 @@ class PairSampler(ShuffledSampler):
     def samples(self) -> np.ndarray:
         """A few pairs that stay the same, for pictures."""
         return self.indices(0)[:, :6]
+
+
+class OpenEyedPairSampler(ShuffledSampler):
+    """Pairs of one person in which no eye is known to be shut.
+
+    Given each strip's head pose, half of the partners are the nearest in it among a few. Such
+    pairs differ mostly in gaze, and so teach it best.
+    """
+
+    def __init__(
+        self, strips: Strips, batch_size: int, seed: Sequence[int], heads: np.ndarray | None = None
+    ) -> None:
+        self._rows, self._heads, self._seed = np.flatnonzero(~strips.shut), heads, seed
+        if batch_size and not len(self._rows):
+            raise GazeError(f"Every strip of {strips.file.path} that could train has a shut eye.")
+        super().__init__(len(self._rows), batch_size, seed)
+        self._owners = strips.owners[self._rows]
+        self._counts = np.bincount(self._owners)
+
+    def indices(self, step: int) -> np.ndarray:
+        """(2, batch): the strips, then their partners."""
+        first, rng = super().indices(step)[:, None], np.random.default_rng([*self._seed, step, 1])
+        counts = self._counts[self._owners[first]]
+        starts = np.searchsorted(self._owners, self._owners[first])
+        ahead = 1 + rng.integers(np.maximum(1, counts - 1), size=(len(first), _CANDIDATES))
+        inputs, others = self._rows[first], self._rows[starts + (first - starts + ahead) % counts]
+        choice = np.zeros(len(first), int)
+        if self._heads is not None:
+            nearest = np.linalg.norm(self._heads[others] - self._heads[inputs], axis=2).argmin(1)
+            choice = np.where(rng.random(len(first)) < 0.5, nearest, 0)
+        return np.stack([inputs[:, 0], others[np.arange(len(first)), choice]])

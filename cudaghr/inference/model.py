@@ -58,7 +58,7 @@ class Model:
         device: str | None = None,
         name: str | None = None,
     ) -> "Model":
-        return cls(bundle, Hardware.choose(device, precision, False, is_large(bundle)), name)
+        return cls(bundle, Hardware.for_networks(bundle, device, precision, False), name)
 
     def __str__(self) -> str:
         return self.name

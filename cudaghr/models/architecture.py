@@ -10,8 +10,8 @@ from gazeprep.geometry.camera import VirtualCamera
 
 from ..config import NetworkConfig
 
-Ability = Literal["estimate", "gaze", "head", "calibrate"]
-"""It can read gaze and head pose, turn the gaze, turn the head, or be fitted to one person."""
+Ability = Literal["estimate", "gaze", "head", "flow", "calibrate"]
+"""It can read angles, turn the gaze, turn the head, give a flow, or be fitted to one person."""
 
 
 @dataclass(frozen=True)
@@ -22,7 +22,8 @@ class Architecture:
     `GazeError` for a crop that they cannot take. The one named `redirector` is called as
     `redirector(images, target_angles, input_angles)`. It takes (N, 3, H, W) images from -1 to 1,
     (N, K, 4) angles in which NaN keeps an image's own, and a function that gives those (N, 4).
-    It returns N * K images.
+    It returns N * K images. With the ability `flow`, `flow(images, input_angles, gaze)` returns
+    an (N, 2, H, W) flow in pixels and an (N, 3, H, W) residual.
     """
 
     config: type[NetworkConfig]

@@ -20,6 +20,7 @@ _LACKS = {
     "estimate": "has no task network. Import it again with --task-net.",
     "gaze": "only estimates. `gaze train` makes a model that redirects.",
     "head": "cannot turn the head. Leave that out, or use another method.",
+    "flow": "draws its strips anew, so it has no flow. Use a method that moves pixels.",
     "calibrate": "has no gaze code to calibrate. See `gaze few-shot --help`.",
 }
 

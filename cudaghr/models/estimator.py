@@ -16,20 +16,25 @@ from gazeprep.geometry.camera import STRIP, VirtualCamera
 from ..config import Config, Four
 from ..data.images import Size, resized, working_size
 from ..nn.batch_norm import WholeBatchNorm
-from ..nn.geometry import at_least_fp32
+from ..nn.geometry import at_least_fp32, with_yaws_negated
 from ..nn.kernels.norm import InstanceNorm
 from ..nn.layers import kaiming_linear
 from ..nn.perceptual import VGG16_DEPTHS, vgg_stages
 from ..nn.pretrained import imagenet_weights
+from .contrast_net import MirroredNet, SiameseNet
 
 _RELU = 0.0
+_CONTRAST_NETS = {"siamese": SiameseNet, "mirrored": MirroredNet}
 
 
 class EstimatorNetworkConfig(Config):
     """A network that reads gaze and head pose from a strip."""
 
-    architecture: Literal["bottleneck", "residual", "plain", "vgg"] = "bottleneck"
-    """ResNet-50's blocks or ResNet-18's, a batch-norm stack for a judge, or VGG's."""
+    architecture: Literal["bottleneck", "residual", "plain", "vgg", "siamese", "mirrored"] = (
+        "bottleneck"
+    )
+    """ResNet-50's blocks or ResNet-18's, a batch-norm stack for a judge, VGG's, or one of the two
+    small networks that see only local contrast."""
     widths: Four = (64, 128, 256, 512)
     depths: Four = (3, 4, 6, 3)
     downscale: Literal[1, 2] = 1
@@ -156,13 +161,25 @@ class Estimator(nn.Module):
         if config.architecture == "vgg" and min(self.size) < 32:
             raise GazeError("A vgg halves its input five times, so it needs sides of 32 or more.")
         trunks: dict[str, Any] = {"plain": partial(PlainNet, size=self.size), "vgg": VggNet}
-        self.trunk = trunks.get(config.architecture, ResNet)(config)
+        self.gains_from_half = config.architecture in _CONTRAST_NETS
+        if config.architecture in _CONTRAST_NETS:
+            if min(self.size) < 8:
+                raise GazeError(f"A {config.architecture} network needs sides of 8 or more.")
+            self.trunk = _CONTRAST_NETS[config.architecture](
+                config.widths, config.depths, self.size
+            )
+        else:
+            self.trunk = trunks.get(config.architecture, ResNet)(config)
         self.head = (kaiming_linear if config.architecture == "vgg" else nn.Linear)(
             self.trunk.outputs, 4
         )
 
     def forward(self, images: Tensor) -> Tensor:
-        return self._angles(self.trunk(resized(images, self.size)))
+        angles = self._angles(self.trunk(resized(images, self.size)))
+        if not getattr(self.trunk, "reads_mirror", False):
+            return angles
+        plain, mirrored = angles.unflatten(0, (2, -1)).unbind()
+        return (plain + with_yaws_negated(mirrored)) / 2
 
     def tapped(self, images: Tensor) -> tuple[Tensor, list[Tensor]]:
         """A vgg's angles, and its early features."""

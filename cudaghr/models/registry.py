@@ -7,13 +7,14 @@ from gazeprep.errors import GazeError
 
 from .architecture import Architecture
 from .checkpoints import Converted
-from .methods import cudaghr, faze, sted
+from .methods import cudaghr, faze, sted, warp
 
 ARCHITECTURES = {
     "cudaghr": cudaghr.ARCHITECTURE,
     "faze": faze.ARCHITECTURE,
     "sted": sted.ARCHITECTURE,
     "sted-ps": sted.ARCHITECTURE,
+    "warp": warp.ARCHITECTURE,
 }
 ADAPTERS: list[Callable[[Any], Converted | None]] = [cudaghr.adapt, faze.adapt]
 """Each converts its authors' checkpoints, and returns None for any other."""

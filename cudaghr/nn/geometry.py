@@ -36,6 +36,11 @@ def label_errors(first: Tensor, second: Tensor) -> Tensor:
     return angular_error(first.unflatten(1, (2, 2)), second.unflatten(1, (2, 2)))
 
 
+def with_yaws_negated(labels: Tensor) -> Tensor:
+    """Return the (N, 4) labels of the mirror images."""
+    return torch.stack([labels[:, 0::2], -labels[:, 1::2]], 2).flatten(1)
+
+
 def rotation_matrices(angles: Tensor) -> Tensor:
     """Ry(yaw) Rx(pitch). Its pitch is opposite to a label's, as released weights need."""
     (cos_p, cos_y), (sin_p, sin_y) = angles.cos().unbind(-1), angles.sin().unbind(-1)

@@ -10,7 +10,8 @@ from torch import Tensor, nn
 
 from ..runtime.compiling import fusable
 from .geometry import at_least_fp32
-from .pretrained import imagenet_weights
+from .layers import channels_last
+from .pretrained import imagenet_resnet, imagenet_weights
 
 VGG16_WIDTHS, VGG16_DEPTHS = (64, 128, 256, 512), (2, 2, 3, 3)
 _RANDOM_WIDTHS = (3, 16, 32, 32, 64)
@@ -79,3 +80,26 @@ def random_features() -> Perceptual:
         conv.weight.data.copy_(torch.from_numpy(values))
         stages.append(nn.Sequential(conv, nn.ReLU(inplace=True)))
     return Perceptual(stages)
+
+
+class ResNetDistance(nn.Module):
+    """The mean cosine distance between ImageNet ResNet-18's features, as far as `layer3`.
+
+    It costs a tenth of VGG-16, and is not the network that LPIPS or identity is measured with.
+    """
+
+    def __init__(self) -> None:
+        super().__init__()
+        net = imagenet_resnet("resnet18")
+        stem, first = nn.Sequential(net.conv1, net.bn1, net.relu), [net.maxpool, net.layer1]
+        self.stages = nn.ModuleList([stem, nn.Sequential(*first), net.layer2, net.layer3])
+
+    def forward(self, drawn: Tensor, real: Tensor) -> Tensor:
+        """Both have a mean near 0 and a deviation near 1."""
+        drawn, real, distances = channels_last(drawn), channels_last(real), []
+        for stage in self.stages:
+            drawn, real = stage(drawn), stage(real)
+            a, b = drawn.movedim(1, -1), real.movedim(1, -1)
+            dot, first, second = (at_least_fp32(each.sum(-1)) for each in (a * b, a * a, b * b))
+            distances.append(1 - (dot * (first * second + 1e-6).rsqrt()).mean())
+        return torch.stack(distances).mean()

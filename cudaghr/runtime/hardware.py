@@ -37,12 +37,19 @@ class Hardware:
 
     @classmethod
     def choose(
-        cls, device: str | None, precision: str | None, compiles: bool | None, large: bool
+        cls,
+        device: str | None,
+        precision: str | None,
+        compiles: bool | None,
+        large: bool,
+        half: bool = False,
     ) -> "Hardware":
-        """Whatever is None becomes the fastest safe choice."""
+        """Whatever is None becomes the fastest safe choice. `half` is for a small network that is
+        faster in half precision.
+        """
         chosen = pick_device(device)
         if precision is None:
-            precision = half_precision(chosen) if large else "fp32"
+            precision = half_precision(chosen) if large or half else "fp32"
         if precision not in DTYPES:
             raise GazeError(f"--precision {precision} is not one of {', '.join(DTYPES)}.")
         if not supports(chosen, precision):
@@ -52,6 +59,14 @@ class Hardware:
         return cls(
             chosen, precision, large and can_compile(chosen) if compiles is None else compiles
         )
+
+    @classmethod
+    def for_networks(
+        cls, networks: nn.Module, device: str | None, precision: str | None, compiles: bool | None
+    ) -> "Hardware":
+        """A network with wide layers sets `gains_from_half`, however few they are."""
+        half = all(getattr(each, "gains_from_half", False) for each in networks.children())
+        return cls.choose(device, precision, compiles, is_large(networks), half)
 
     def __str__(self) -> str:
         card = f" ({torch.cuda.get_device_name(self.device)})" if self.is_gpu else ""

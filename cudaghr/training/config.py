@@ -69,7 +69,8 @@ class EstimatorConfig(TrainingConfig):
     """Start from ImageNet weights, which only ResNet-50 and VGG-16 have."""
     schedule: Schedule = Schedule(steps=190_000, rate=1.6e-3)
     batch_size: PositiveInt = 32
-    augment: bool = False
+    augment: bool | Literal["strong"] = False
+    """True mirrors, blurs and tints. `strong` also moves, bends and relights, in grey."""
     validate_every: PositiveInt = 5000
     seed: int = Field(default=0, ge=0)
 

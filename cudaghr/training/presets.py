@@ -26,17 +26,21 @@ def small_estimator(
 
 
 TINY_DENSENET: dict[str, Any] = {"downscale": 2, "stem": (16, 32), "growth": 8, "block_layers": 2}
-_TASK = EstimatorNetworkConfig(
+_DOWNSTREAM = EstimatorNetworkConfig(
     architecture="residual", widths=(16, 32, 48, 64), depths=(1,) * 4, downscale=2
 )
+_TASK = EstimatorNetworkConfig(architecture="siamese", widths=(32, 48, 64, 96), depths=(1,) * 4)
+_JUDGE = changed(_TASK, {"architecture": "mirrored"})
+# A source may have only a few people to validate on, who choose badly among many checkpoints.
+_FOR_NEW_PEOPLE = {"augment": "strong", "validate_every": 5000}
 
 
 def _for_cpus(task_steps: int, judge_steps: int) -> dict[str, Config]:
     return {
-        "task": small_estimator(_TASK, task_steps, seed=0),
-        "judge": small_estimator(changed(_TASK, {"architecture": "plain"}), judge_steps, seed=1),
+        "task": changed(small_estimator(_TASK, task_steps, seed=0), _FOR_NEW_PEOPLE),
+        "judge": changed(small_estimator(_JUDGE, judge_steps, seed=1), _FOR_NEW_PEOPLE),
         "downstream": DownstreamConfig(
-            estimator=small_estimator(_TASK, 1200, seed=0),
+            estimator=small_estimator(_DOWNSTREAM, 1200, seed=0),
             per_subject=200,
             pretrain=Stage(epochs=5, batch_size=24),
             fine_tune=Stage(epochs=10, batch_size=24),

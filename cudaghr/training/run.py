@@ -10,7 +10,7 @@ from gazeprep.errors import GazeError
 
 from ..models.bundle import Bundle
 from ..models.estimator import Estimator
-from ..runtime.hardware import Hardware, can_compile, is_large, pick_device, supports
+from ..runtime.hardware import Hardware, can_compile, pick_device, supports
 from ..runtime.processes import Processes, joined_processes
 from ..runtime.runtime import Runtime
 from ..tensor_files import steps_in
@@ -73,7 +73,7 @@ class Run:
                 precision = before["precision"]
             if compiles is None:
                 compiles = before["compile"] and can_compile(device)
-        return Hardware.choose(options.device, precision, compiles, is_large(self.inputs.bundle))
+        return Hardware.for_networks(self.inputs.bundle, options.device, precision, compiles)
 
     def plan(self, options: Options) -> Outcome:
         hardware = self.hardware(options)

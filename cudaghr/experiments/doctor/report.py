@@ -15,7 +15,7 @@ from gazeprep.progress import progress_bar
 from ...config import Changes
 from ...locations import RUNS
 from ...runtime import compiling
-from ...runtime.hardware import Hardware, is_large, pick_device
+from ...runtime.hardware import Hardware, pick_device
 from ...runtime.runtime import Runtime
 from ...training.methods.registry import DEFAULT_METHOD, config_for, method_for
 from ...training.run import Options, Run
@@ -117,8 +117,8 @@ def _try_stages(planned: dict[str, Run], options: Options, report: Report) -> No
     with progress_bar("Trying steps", 2 * len(planned), "trial", shown) as bar:
         # All timing comes first, so that the reference adds nothing to the peak of memory.
         for name, stage in planned.items():
-            chosen = Hardware.choose(
-                options.device, options.precision, options.compile, is_large(stage.inputs.bundle)
+            chosen = Hardware.for_networks(
+                stage.inputs.bundle, options.device, options.precision, options.compile
             )
             trials.append(Trial(stage, Runtime(chosen, processes), options.pace))
             report.timings[name] = trials[-1].timing()

@@ -9,7 +9,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from ...data.augmentation import augmented
+from ...data.augmentation import JITTER_DICE, augmented, jittered
 from ...data.datasets import LabelledStrips
 from ...data.images import to_images
 from ...data.samplers import ShuffledSampler
@@ -43,6 +43,8 @@ class EstimatorModule(TrainingModule):
             rng = np.random.default_rng([self.config.seed, _AUGMENTATION_STREAM, step])
             batch["dice"] = rng.random((self.batch_size, 7), np.float32)[self.share]
             batch["grain"] = rng.standard_normal((*self._network.size, 3), np.float32)
+            if self.config.augment == "strong":
+                batch["jitter"] = rng.random((self.batch_size, JITTER_DICE), np.float32)[self.share]
         return batch
 
     def step(self, batch: Batch, update: Update) -> dict[str, Tensor]:
@@ -52,9 +54,11 @@ class EstimatorModule(TrainingModule):
 
     def _errors(self, batch: Batch) -> Tensor:
         images, labels = to_images(batch["pixels"], self._network.size), batch["labels"]
+        if "jitter" in batch:
+            images = jittered(images, batch["jitter"])
         if "dice" in batch:
             images, labels = augmented(images, labels, batch["dice"], batch["grain"])
-        return label_errors(self._network(images), labels)
+        return label_errors(self._network(images.expand(-1, 3, -1, -1)), labels)
 
     def validate(self, steps: int) -> dict[str, float]:
         if steps % self.config.validate_every and steps != self.schedule.steps:

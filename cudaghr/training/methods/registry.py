@@ -9,7 +9,7 @@ from ...models.card import ESTIMATOR
 from ...models.registry import ARCHITECTURES
 from ..module import Method
 from ..presets import ESTIMATORS
-from . import cudaghr, faze, sted
+from . import cudaghr, faze, sted, warp
 
 DEFAULT_METHOD = "cudaghr"
 METHODS = {
@@ -17,6 +17,7 @@ METHODS = {
     "faze": faze.METHOD,
     "sted": sted.METHOD,
     "sted-ps": sted.WITH_PSEUDO_LABELS,
+    "warp": warp.METHOD,
 }
 
 

@@ -1,0 +1,162 @@
+"""`warp`: a redirector that moves the input's own pixels, in two stages.
+
+The head stage turns the whole strip by a smooth flow, and takes what the turn reveals from the
+mirror image. The eye stage then gives a fine flow and a residual. A change of gaze needs only that.
+"""
+
+from collections.abc import Callable
+from typing import Annotated, Literal, NamedTuple
+
+import torch
+import torch.nn.functional as F
+from pydantic import Field, PositiveInt
+from torch import Tensor, nn
+
+from gazeprep.errors import GazeError
+from gazeprep.geometry.camera import STRIP, VirtualCamera
+
+from ...config import NetworkConfig
+from ...data.images import luma, resized, working_size
+from ...nn.geometry import with_input_angles
+from ...nn.layers import channels_last
+from ...nn.unet import GatedUNet
+from ..architecture import Architecture
+
+Widths = Annotated[tuple[PositiveInt, ...], Field(min_length=1, max_length=5)]
+_HEAD_PIXELS, _EYE_PIXELS = 8, 4
+"""How far each stage's flow reaches for an output of 1."""
+
+
+class WarpNetworkConfig(NetworkConfig):
+    downscale: Literal[1] = 1
+    patch: Literal[2, 4] = 4
+    """The side of the eye stage's patches. The head stage's are twice as large."""
+    eye_widths: Widths = (32, 64, 96)
+    head_widths: Widths = (48, 64, 96)
+    depth: PositiveInt = 1
+    """Blocks at each level, on the way down and again on the way up."""
+    head_stage: bool = True
+    mirror: bool = True
+    residual: bool = True
+    """Each of these three can be switched off, to measure what it adds."""
+
+
+class Warped(NamedTuple):
+    turned: Tensor
+    """The images after the head stage."""
+    flow: Tensor
+    """(N, 2, H, W): the way from each pixel, across and down, to its source in `turned`."""
+    moved: Tensor
+    images: Tensor
+    """`moved` plus the residual."""
+    fields: list[Tensor]
+    """Every flow as its network gave it, for a penalty on roughness."""
+
+
+def sampled(images: Tensor, flow: Tensor) -> Tensor:
+    """Return each pixel from `flow` pixels away, bilinearly. The border repeats."""
+    rows, columns = images.shape[2:]
+    across, down = (torch.arange(side).to(flow) for side in (columns, rows))
+    places = [
+        torch.add((2 * along + 1) / side - 1, flow[:, axis], alpha=2 / side)
+        for axis, (along, side) in enumerate([(across, columns), (down[:, None], rows)])
+    ]
+    grid = torch.stack(places, 1).permute(0, 2, 3, 1)
+    return F.grid_sample(images, grid, padding_mode="border", align_corners=False)
+
+
+def _enlarged(values: Tensor, images: Tensor) -> Tensor:
+    """Channels last, this is several times as fast on a CPU."""
+    return F.interpolate(channels_last(values), images.shape[2:], mode="bilinear").contiguous()
+
+
+class Warp(nn.Module):
+    gains_from_half = True
+
+    def __init__(self, config: WarpNetworkConfig, crop: VirtualCamera = STRIP) -> None:
+        super().__init__()
+        self.config, self.size, patch = config, working_size(crop), config.patch
+        multiple = patch * 2 ** max(len(config.eye_widths) - 1, len(config.head_widths))
+        if any(side % multiple for side in self.size):
+            raise GazeError(
+                f"These networks need a crop whose sides are multiples of {multiple}, "
+                f"and not {crop.width}x{crop.height}."
+            )
+        # For each patch: a flow, a gain and two tints on a 2x2 grid, and every pixel's shade.
+        self.eyes = GatedUNet(
+            3, 4 * 5 + patch**2, patch, config.eye_widths, config.depth, self.size
+        )
+        # A model that learns from grey strips then ignores colour, and so keeps it.
+        self.eyes.stem.weight.data[:, 1:] = 0
+        if config.head_stage:  # Two flows, the mirror image's share and a gain, on a 2x2 grid.
+            self.head = GatedUNet(2, 4 * 6, 2 * patch, config.head_widths, config.depth, self.size)
+
+    def forward(
+        self, images: Tensor, target_angles: Tensor, input_angles: Callable[[], Tensor]
+    ) -> Tensor:
+        own, count = input_angles(), target_angles.shape[1]
+        end = with_input_angles(target_angles, lambda: own).flatten(0, 1)
+        if count > 1:
+            images, own = images.repeat_interleave(count, 0), own.repeat_interleave(count, 0)
+        return self.warped(images, own, end).images
+
+    def flow(self, images: Tensor, input_angles: Tensor, gaze: Tensor) -> tuple[Tensor, Tensor]:
+        """Return the (N, 2, H, W) flow and the (N, 3, H, W) residual that give (N, 2) `gaze`."""
+        result = self.warped(images, input_angles, torch.cat([gaze, input_angles[:, 2:]], 1))
+        return result.flow, result.images - result.moved
+
+    def warped(self, images: Tensor, start: Tensor, end: Tensor) -> Warped:
+        """Take images from their own (N, 4) angles to others."""
+        images, fields = resized(images, self.size).contiguous(), []
+        grey = luma(images)
+        mean = grey.mean((2, 3), keepdim=True)
+        spread = ((grey - mean).square().mean((2, 3), keepdim=True) + 1e-3).sqrt()
+        rows = self._turning(start, end)
+        if rows is not None:
+            standard = (grey[rows] - mean[rows]) / spread[rows]
+            turned, flows = self._turned(images[rows], standard, start[rows], end[rows])
+            images = turned if isinstance(rows, slice) else images.index_copy(0, rows, turned)
+            grey, fields = luma(images), [flows]
+        seen = torch.cat([grey - mean, images[:, ::2] - images[:, 1:2]], 1) / spread
+        outputs = self.eyes(channels_last(seen), start, end, end - start)
+        coarse = F.pixel_shuffle(outputs[:, :20], 2)
+        flow, gain, red, blue = _enlarged(coarse, images).split([2, 1, 1, 1], 1)
+        flow = _EYE_PIXELS * flow
+        result = moved = sampled(images, flow)
+        if self.config.residual:
+            shade = F.pixel_shuffle(outputs[:, 20:], self.config.patch)
+            paint = torch.cat([shade + red, shade - red - blue, shade + blue], 1)
+            # A gain of -1 removes what was moved there, such as an iris where white belongs.
+            result = torch.addcmul(moved, moved - mean, gain).addcmul_(paint, spread / 2)
+        return Warped(images, flow, moved, result, [*fields, coarse[:, :2]])
+
+    def _turning(self, start: Tensor, end: Tensor) -> Tensor | slice | None:
+        """The rows that need the head stage. For the others it would change nothing."""
+        if not self.config.head_stage:
+            return None
+        if torch.compiler.is_compiling() or (self.training and not start.is_cpu):
+            return slice(None)  # A graph has fixed shapes, and a step must not wait for a GPU.
+        turns = (start[:, 2:] != end[:, 2:]).any(1)
+        turns[0] |= self.training  # Every process has to have a gradient for every weight.
+        return turns.nonzero()[:, 0] if turns.any() else None
+
+    def _turned(
+        self, images: Tensor, standard: Tensor, start: Tensor, end: Tensor
+    ) -> tuple[Tensor, Tensor]:
+        turn = F.pad(end[:, 2:] - start[:, 2:], (2, 0))
+        both = channels_last(torch.cat([standard, standard.flip(3)], 1))
+        coarse = F.pixel_shuffle(self.head(both, start, end, turn), 2)
+        flow, mirror_flow, share, gain = _enlarged(coarse, images).split([2, 2, 1, 1], 1)
+        turned = sampled(images, _HEAD_PIXELS * flow)
+        if self.config.mirror:
+            most = (4 * turn.abs().sum(1)).tanh()[:, None, None, None]
+            mirrored = sampled(images.flip(3), _HEAD_PIXELS * mirror_flow)
+            turned = turned.lerp(mirrored, most * (2 * share - 1).sigmoid())
+        return torch.addcmul(turned, turned + 1, gain, value=0.3), coarse[:, :4]
+
+
+ARCHITECTURE = Architecture(
+    WarpNetworkConfig,
+    lambda config, crop: {"redirector": Warp(config, crop)},
+    abilities=("gaze", "head", "flow"),
+)

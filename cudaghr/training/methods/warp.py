@@ -1,0 +1,151 @@
+"""Training `warp` on pairs of strips of one person: the first is turned into the second.
+
+A share of the pairs comes from the target, with the task network's readings as their labels.
+"""
+
+from typing import Any
+
+import numpy as np
+import torch
+import torch.nn.functional as F
+from pydantic import Field, NonNegativeFloat, PositiveInt
+from torch import Tensor
+
+from gazeprep.geometry.normalization import eye_corners
+
+from ...config import Config, changed
+from ...data.augmentation import varied_pairs
+from ...data.images import luma
+from ...data.samplers import OpenEyedPairSampler
+from ...models.methods.warp import ARCHITECTURE, WarpNetworkConfig
+from ...nn.geometry import label_errors
+from ...nn.layers import frozen
+from ...nn.perceptual import ResNetDistance
+from ...nn.photometric import relit, roughness, structure_error
+from ...runtime.runtime import Runtime
+from ..config import MethodConfig
+from ..module import Batch, Method, RedirectorModule, TrainInputs, Update
+from ..presets import short_schedule
+
+_VARIATION_STREAM = 2
+_EYE_WEIGHT, _EYE_REACH_MM = 3, np.array([13, 5])
+"""An eye's pixels count this much more, within a Gaussian that is so wide and so high."""
+
+
+class Weights(Config):
+    pixels: NonNegativeFloat = 1
+    structure: NonNegativeFloat = 1
+    perceptual: NonNegativeFloat = 10
+    consistency: NonNegativeFloat = 0.02
+    """For each degree between the task network's readings of the result and of the partner."""
+    coarse: NonNegativeFloat = 0.5
+    smoothness: NonNegativeFloat = 0.08
+
+
+class WarpConfig(MethodConfig):
+    equalized: bool = False
+    networks: WarpNetworkConfig = WarpNetworkConfig()
+    weights: Weights = Weights()
+    batch_size: PositiveInt = 8
+    target_share: float = Field(default=0.125, ge=0, le=1)
+    relight: bool = True
+    """Give each partner the result's light before they are compared."""
+    features_from: float = Field(default=0.15, ge=0, le=1)
+    """The share of the run without the two losses that need a network, and so cost the most."""
+
+    def pretrained(self) -> list[str]:
+        return ["resnet18"] * bool(self.weights.perceptual)
+
+
+class WarpModule(RedirectorModule):
+    def __init__(self, inputs: TrainInputs, runtime: Runtime) -> None:
+        super().__init__(inputs, runtime)
+        config, device, dtype = self.config, self.device, runtime.hardware.dtype
+        from_target = round(config.target_share * self.batch_size)
+        self._source_pairs = OpenEyedPairSampler(
+            self.source, self.batch_size - from_target, (config.seed, 0), self.source.labels[:, 2:]
+        )
+        self._target_pairs = OpenEyedPairSampler(self.target, from_target, (config.seed, 1))
+        self._task = frozen(self.bundle.estimator, device, dtype)
+        if config.pretrained():
+            self._perceptual = frozen(ResNetDistance(), device, dtype)
+        self._importance = torch.from_numpy(self._eye_weights()).to(device)[None, None]
+        self._fast_losses = runtime.fast(self._losses)
+
+    def _eye_weights(self) -> np.ndarray:
+        crop = self.bundle.card.virtual_camera
+        places = np.indices((crop.height, crop.width))[::-1].transpose(1, 2, 0)
+        eyes = eye_corners(np.zeros(2), crop).reshape(2, 2, 2).mean(1)
+        offsets = (places - eyes[:, None, None]) / (_EYE_REACH_MM * crop.focal / crop.distance)
+        weights = 1 + _EYE_WEIGHT * np.exp(-(offsets**2).sum(-1) / 2).max(0)
+        return (weights / weights.mean()).astype(np.float32)
+
+    def batch(self, step: int) -> dict[str, Any]:
+        source, target = self._source_pairs.indices(step), self._target_pairs.indices(step)
+        # The whole batch is the source's pairs and then the target's.
+        places = np.arange(self.batch_size)[self.share] - source.shape[1]
+        source, target = source[:, places[places < 0]], target[:, places[places >= 0]]
+        pixels = [
+            np.concatenate([self.source.pixels(s), self.target.pixels(t)])
+            for s, t in zip(source, target, strict=True)
+        ]
+        rng = np.random.default_rng([self.config.seed, _VARIATION_STREAM, step])
+        dice = rng.random((self.batch_size, 4))[self.share]
+        pixels, labels = varied_pairs(np.array(pixels), self.source.labels[source], dice)
+        is_late = step >= self.config.features_from * self.schedule.steps
+        weights = dict(self.config.weights)
+        costly = tuple(name for name in ("perceptual", "consistency") if weights[name] and is_late)
+        return {"pixels": pixels, "labels": labels, "costly": costly} | self.loss_weights(weights)
+
+    def step(self, batch: Batch, update: Update) -> dict[str, Tensor]:
+        losses = self._fast_losses(batch["pixels"], batch["labels"], batch["costly"])
+        update("redirector", self.weighted_sum(losses, batch))
+        return losses
+
+    def _losses(self, pixels: Tensor, labels: Tensor, costly: tuple[str, ...]) -> dict[str, Tensor]:
+        images = self.images(pixels.flatten(0, 1)).contiguous().unflatten(0, (2, -1))
+        if labels.shape[1] < images.shape[1]:
+            readings = self._task(images[:, labels.shape[1] :].flatten(0, 1))
+            labels = torch.cat([labels, readings.unflatten(0, (2, -1))], 1)
+        inputs, partners = images
+        result = self.network.warped(inputs, *labels.to(images.dtype))
+        lit = relit(partners, result.images.detach()) if self.config.relight else partners
+        # In units of the partner's contrast, dark faces count as much as bright ones.
+        spread, mean = torch.std_mean(luma(lit), (2, 3), keepdim=True)
+        scale = (spread**2 + 1e-3).rsqrt()
+        made, real = ((each - mean) * scale for each in (result.images, lit))
+        coarse = [F.avg_pool2d(each - partners, 4) for each in (result.turned, result.images)]
+        losses = {
+            "pixels": ((made - real).abs() * self._importance).mean(),
+            "structure": structure_error(luma(made), luma(real), self._importance),
+            # This alone sees the partner's own light, whose median over pairs is the input's.
+            "coarse": (torch.stack(coarse).abs() * scale).mean(),
+            "smoothness": roughness(result.fields[-1]),
+        }
+        if "perceptual" in costly:
+            losses["perceptual"] = self._perceptual(made, real)
+        if "consistency" in costly:
+            errors = label_errors(self._task(result.images), self._task(partners))
+            losses["consistency"] = errors.sum(1).mean()
+        return losses
+
+
+_TINY = WarpConfig(schedule=short_schedule(2000, 2e-3))
+_FULL_NETWORKS = WarpNetworkConfig(
+    patch=2, eye_widths=(64, 128, 192, 256), head_widths=(96, 128, 192, 256), depth=2
+)
+METHOD = Method(
+    ARCHITECTURE,
+    WarpModule,
+    presets={
+        "full": WarpConfig(
+            networks=_FULL_NETWORKS,
+            schedule=changed(short_schedule(200_000, 5e-4), {"warm_up": 1000}),
+            batch_size=32,
+            features_from=0.01,
+        ),
+        "small": changed(_TINY, {"schedule": {"steps": 12_000}, "features_from": 0.1}),
+        "tiny": _TINY,
+    },
+    uses_target=True,
+)
