@@ -42,6 +42,14 @@ def evaluate(
         typer.Option(help="Write the test to this .h5 file, for another program to draw."),
     ] = None,
     lpips: Lpips = "alex",
+    identity: Annotated[
+        bool | None,
+        typer.Option(
+            "--identity/--no-identity",
+            help="Score whether the person is kept, with ResNet-50.",
+            show_default="unless --lpips none",
+        ),
+    ] = None,
     subsets: Subsets = None,
     seed: Draws = 0,
     html: Html = None,
@@ -71,6 +79,7 @@ def evaluate(
     protocol = cudaghr.Protocol(
         judge=judge,
         lpips=lpips,
+        identity=identity,
         subsets=subsets,
         seed=seed,
         mixed_poses=mixed_poses,

@@ -156,13 +156,11 @@ def test_all_four_methods_make_one_table_and_only_two_see_the_target(
     assert [row["method"] for row in rows] == ["cudaghr", *METHODS]
     saw = [any(seen.file == "target.h5" for seen in cudaghr.load(run).card.seen) for run in runs]
     assert saw == [True, False, False, True]
-    told = json.loads(gaze("evaluate", *runs, *line, "--json", "--true-labels"))
-    assert [a["gaze_error"] == b["gaze_error"] for a, b in zip(rows, told, strict=True)] == [
-        False,
-        False,
-        True,
-        True,
-    ]
+    assert rows[0]["gaze_error"] is None  # Its judge is untrained, so compare the raw readings.
+    protocols = (cudaghr.Protocol(None, "none", ["unseen"], true_labels=t) for t in (False, True))
+    estimated, told = (cudaghr.evaluate(runs, *domains, p).measures.errors for p in protocols)
+    same = (estimated["task network"] == told["task network"])[:, :-1, 0].all(0)
+    assert same.tolist() == [False, False, True, True]
     with pytest.raises(GazeError, match="other networks"):
         cudaghr.train(*domains, runs[1].parent / "x", method="sted", preset="tiny", init=runs[1])
 

@@ -115,14 +115,21 @@ def test_the_judge_is_found_however_the_run_is_named(evaluate, trained, judge, m
         assert evaluate(name, subsets=["unseen"]).setting["independent_judge"] == str(judge)
 
 
-@pytest.mark.parametrize("wrong", [slice(None), slice(3, 4)])
-def test_a_judge_far_from_the_labels_gets_a_caution(evaluate, changed_file, wrong):
+def test_a_judge_far_from_one_persons_labels_gets_a_caution(evaluate, changed_file):
     assert not evaluate(subsets=["unseen"]).cautions
     with h5py.File(copy := changed_file(), "r+") as file:
-        for group in list(file.values())[wrong]:
-            group["labels"][:, 1] += 0.7
-    cautions = evaluate(target=copy).cautions
-    assert len(cautions) == 2 and all("far from the labels" in line for line in cautions)
+        file["r003/labels"][:, 1] += 0.7
+    cautions = evaluate(target=copy, subsets=["all"]).cautions
+    assert sum("far from the labels" in line and "r003" in line for line in cautions) == 2
+
+
+def test_a_model_scores_the_same_alone_as_in_company(evaluate, trained, tiny_run, judge):
+    """The untrained task network of the first model must not tell the second its input's angles."""
+    alone = evaluate(subsets=["unseen"], judge=judge)
+    together = evaluate([tiny_run, trained[1]], subsets=["unseen"], judge=judge)
+    figures = [each.measures.errors["independent"][-40:, -2] for each in (alone, together)]
+    np.testing.assert_allclose(*figures, atol=0.05)
+    assert together.as_json()[1]["gaze_error"] is None
 
 
 def test_files_that_do_not_fit(evaluate, changed_file):
@@ -132,6 +139,7 @@ def test_files_that_do_not_fit(evaluate, changed_file):
         evaluate(target=changed_file(labels=np.nan), lpips="vgg")
     unlabelled = evaluate(target=changed_file(labels=np.nan), subsets=["unseen"]).as_json()[0]
     assert unlabelled["gaze_error"] > 0 and unlabelled["judge_on_real_strips"]["gaze_error"] is None
+    assert unlabelled["psnr"] is None and "have no labels" in unlabelled["cautions"][0]
     camera = json.dumps({"width": 256, "height": 64, "focal": 900, "distance": 600})
     with pytest.raises(GazeError, match="was cropped with"):
         evaluate(target=changed_file(virtual_camera=camera))

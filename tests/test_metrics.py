@@ -11,6 +11,7 @@ from scipy.stats import gaussian_kde
 
 from cudaghr.data.pairs import Density, Pairs
 from cudaghr.evaluation.measures import measure
+from cudaghr.evaluation.pictures import PictureScorer
 from cudaghr.evaluation.results import Score
 from cudaghr.evaluation.similarity import Lpips
 from cudaghr.runtime.hardware import Hardware
@@ -64,8 +65,11 @@ def scored(tmp_path):
 
     def run(model=renderer, leak=0):
         renderer.leak, pairs = leak, [Pairs.draw(strips, "a", Density(ASKED), seed=0)]
-        differs = lambda first, second: (first != second).any((1, 2, 3))  # noqa: E731
-        return measure(strips, pairs, [model], {"exact": renderer}, differs, batch_size=2)
+        differs = SimpleNamespace(
+            features=lambda pixels: [pixels], distance=lambda a, b: (a[0] != b[0]).any((1, 2, 3))
+        )
+        scorer = PictureScorer(differs)
+        return measure(strips, pairs, [model], {"exact": renderer}, scorer, batch_size=2)
 
     return run
 
@@ -141,7 +145,8 @@ def test_lpips_is_the_librarys_on_that_backbone(domains, tmp_path, monkeypatch, 
         )
         monkeypatch.setenv("GAZE_MODELS", str(tmp_path))
     first, second = np.split(StripFile(domains[0]).pixels("r000")[:4], 2)
-    ours = Lpips(backbone, Hardware(torch.device("cpu")))(first, second)
+    metric = Lpips(backbone, Hardware(torch.device("cpu")))
+    ours = metric.distance(metric.features(first), metric.features(second))
     monkeypatch.setenv("TORCH_FORCE_NO_WEIGHTS_ONLY_LOAD", "1")  # For the library's own old file.
     monkeypatch.setattr(torchvision.models, name, lambda pretrained: network)
     images = (torch.tensor(p).permute(0, 3, 1, 2) / 127.5 - 1 for p in (first, second))

@@ -12,6 +12,8 @@ from portraits import photo
 import cudaghr
 from cudaghr import GazeError, Protocol
 from gazeprep.media.video import write_video
+from gazeprep.synth.datasets import render_strips
+from gazeprep.synth.scene import DAYLIGHT
 
 ERRORS = ("gaze_error", "head_error", "gaze_to_head", "head_to_gaze")
 
@@ -38,11 +40,19 @@ class GazeOnly(Wrapped):
         return super().estimate(pixels)[0]
 
 
+@pytest.fixture(scope="module")
+def target(tmp_path_factory):
+    """A few strips like the source's, so that the briefly trained judges are fit for them."""
+    path = tmp_path_factory.mktemp("outside") / "target.h5"
+    render_strips(path, DAYLIGHT, people=3, frames=5, seed=0, workers=1)
+    return path
+
+
 @pytest.fixture
-def scores(trained, domains):
+def scores(trained, target):
     def score(models, judge, **options):
         protocol = Protocol(judge, "none", **{"subsets": ["all"]} | options)
-        return cudaghr.evaluate(models, trained[0], domains[1], protocol).as_json()
+        return cudaghr.evaluate(models, trained[0], target, protocol).as_json()
 
     return score
 
@@ -51,10 +61,10 @@ def errors(block):
     return [block[name] for name in ERRORS]
 
 
-def test_a_model_scores_the_same_in_every_form(scores, trained, domains, judge, tmp_path, gaze):
+def test_a_model_scores_the_same_in_every_form(scores, trained, target, judge, tmp_path, gaze):
     run, requests = trained[1], tmp_path / "requests.h5"
     cudaghr.export(cudaghr.load(run), tmp_path / "model.onnx")
-    gaze("evaluate", "--write-requests", requests, "--source", trained[0], "--target", domains[1])
+    gaze("evaluate", "--write-requests", requests, "--source", trained[0], "--target", target)
     with pytest.raises(GazeError, match="needs `drawn`"):
         scores(requests, judge)
     with h5py.File(requests, "r+") as file:
@@ -65,6 +75,9 @@ def test_a_model_scores_the_same_in_every_form(scores, trained, domains, judge, 
     first, *rest = scores(forms, judge, html=tmp_path / "page.html")
     for row in rest:
         assert errors(row["independent"]) == pytest.approx(errors(first["independent"]), abs=0.1)
+        for name in ("ssim", "psnr"):
+            assert row[name] == pytest.approx(first[name], rel=0.01)
+        assert row["partner_gaze_error"] == pytest.approx(first["partner_gaze_error"], abs=0.1)
     (alone,) = scores(requests, judge)
     assert errors(alone) == pytest.approx(errors(first["independent"]), abs=0.1)
     with pytest.raises(GazeError, match="--seed"):

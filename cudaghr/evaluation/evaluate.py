@@ -1,6 +1,7 @@
 """The whole of `gaze evaluate`."""
 
 import os
+from collections import ChainMap
 from collections.abc import Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
@@ -20,8 +21,10 @@ from ..data.pairs import Density, Pairs
 from ..inference.model import Model, load
 from ..locations import SOURCE, TARGET
 from ..runtime.hardware import Hardware
-from .judges import disagreement, incompetence, judge_beside, require_independent
-from .measures import Scored, measure
+from .identity import Embedder, Gallery
+from .judges import fitness, incompetence, judge_beside, outlier, require_independent
+from .measures import Measures, Scored, measure
+from .pictures import PictureScorer
 from .protocols import Judge, OnnxJudge, OnnxRedirector, Outside, Redirector
 from .requests import DrawnFile
 from .results import INDEPENDENT, TASK, Evaluation, JudgeScores
@@ -45,7 +48,7 @@ class Protocol:
     """By default, all three that have subjects."""
     seed: int = 0
     true_labels: bool = False
-    """Tell models each input's angles. By default they get the task network's reading."""
+    """Tell models each input's angles. By default each goes by its task network's reading."""
     mixed_poses: bool = False
     batch_size: int = 64
     readers: int = 1
@@ -55,6 +58,8 @@ class Protocol:
     latex: AnyPath | None = None
     overwrite: bool = False
     progress: bool = True
+    identity: bool | None = None
+    """It needs ImageNet's ResNet-50. By default it is left out with LPIPS, so nothing downloads."""
 
     def __post_init__(self) -> None:
         if unknown := [name for name in self.subsets or () if name not in SUBSETS]:
@@ -69,13 +74,23 @@ class Protocol:
             raise GazeError("--html and --latex need a file each.")
         return creating({Path(path): kind for path, kind in asked if path}, self.overwrite)
 
-    def prepared(self, target: StripFile) -> Lpips | None:
-        """The LPIPS network, which can be refused before any work is done."""
-        if self.lpips == "none":
-            return None
+    def prepared(self, target: StripFile) -> PictureScorer:
+        """The networks that compare pictures, which can be refused before any work is done."""
+        with_lpips = self.lpips != "none"
+        with_identity = with_lpips if self.identity is None else self.identity
+        if not with_lpips and not with_identity:
+            return PictureScorer()
         if not is_trusted(target, target.subjects).any():
-            raise GazeError(f"{target.path} has no gaze labels for LPIPS. Pass --lpips none.")
-        return Lpips(self.lpips, Hardware.choose(self.device, self.precision, False, large=True))
+            raise GazeError(
+                f"{target.path} has no gaze labels, which LPIPS and identity need. "
+                "Pass --lpips none, without --identity."
+            )
+        hardware = Hardware.choose(self.device, self.precision, False, large=True)
+        has_others = len(target.subjects) > 1
+        return PictureScorer(
+            Lpips(self.lpips, hardware) if with_lpips else None,
+            Gallery(target, Embedder(hardware)) if with_identity and has_others else None,
+        )
 
 
 def evaluate(
@@ -147,23 +162,30 @@ def _evaluate(
             model.card.require_fit(file, protocol.mixed_poses)
     subsets = _subsets(loaded, target_file, protocol.subsets)
     subjects = [name for name in target_file.subjects if any(name in s for s in subsets.values())]
-    density, similarity = Density.of(source_file), protocol.prepared(target_file)
+    density, scorer = Density.of(source_file), protocol.prepared(target_file)
     judges = _judges(loaded, source_file, protocol)
     pairs = [Pairs.draw(target_file, name, density, protocol.seed) for name in subjects]
     if protocol.true_labels and not is_trusted(target_file, subjects).all():
         raise GazeError(f"--true-labels needs a label for every strip of {target}.")
     measures = measure(
-        target_file, pairs, loaded, judges, similarity, true_labels=protocol.true_labels,
-        batch_size=protocol.batch_size, readers=protocol.readers, progress=protocol.progress,
+        target_file, pairs, loaded, judges, scorer, seed=protocol.seed,
+        true_labels=protocol.true_labels, batch_size=protocol.batch_size,
+        readers=protocol.readers, progress=protocol.progress,
     )  # fmt: skip
-    verdicts = {}
+    # Any other judge that fails on the source has been refused.
+    on_source = {TASK: incompetence(judges[TASK], source_file)} if TASK in judges else {}
+    verdicts: dict[str, dict[str, JudgeScores]] = {subset: {} for subset in subsets}
     for subset, people in subsets.items():
         places = [
             at for at, model in enumerate(loaded) if subset == "all" or not model.card.imported
         ]
-        verdicts[subset] = {
-            name: JudgeScores.of(measures, name, people, places, protocol.seed) for name in judges
-        }
+        rows = np.isin(measures.subjects, people)
+        where = "the target's subjects" if subset == "all" else f"the {subset} subjects"
+        for name, errors in measures.judge_errors.items():
+            fit = fitness(errors[rows], measures.labels[rows], where, on_source.get(name, {}))
+            verdicts[subset][name] = JudgeScores.of(
+                measures, name, rows, places, fit, protocol.seed
+            )
     setting: dict[str, str | int | None] = {
         "source": str(source),
         "target": str(target),
@@ -172,16 +194,11 @@ def _evaluate(
         "input_angles": "true labels" if protocol.true_labels else next(iter(judges)),
         "independent_judge": str(judges[INDEPENDENT]) if INDEPENDENT in judges else None,
         "lpips_backbone": protocol.lpips,
+        "identity_gallery_strips": len(scorer.gallery.rows) if scorer.gallery else None,
         "precision": next((m.hardware.precision for m in loaded if isinstance(m, Model)), None),
     }
-    methods, cautions = [model.card.method for model in loaded], _cautions(judges, source_file)
-    labels = np.vstack([own.labels for own in pairs])
-    cautions += [
-        f"The judge ({name}) is far from the labels of {target}: {problem}. Either those labels or "
-        f"its figures are wrong. Check them with `gaze inspect {target}`."
-        for name in judges
-        if (problem := disagreement(measures, name, labels))
-    ]
+    methods = [model.card.method for model in loaded]
+    cautions = _cautions(verdicts, measures, on_source.get(TASK, {}), target)
     evaluation = Evaluation(
         list(map(str, loaded)), methods, subsets, verdicts, setting, cautions, measures
     )
@@ -215,13 +232,34 @@ def _subsets(
     return {name: subsets[name] for name in asked or SUBSETS if subsets.get(name)}
 
 
-def _cautions(judges: dict[str, Scored], source: StripFile) -> list[str]:
-    cautions = []
-    if TASK in judges and (problem := incompetence(judges[TASK], source)):
-        cautions.append(f"The task network's figures mean nothing: {problem}.")
-    if INDEPENDENT not in judges:
+def _cautions(
+    verdicts: dict[str, dict[str, JudgeScores]],
+    measures: Measures,
+    task_on_source: dict[str, str],
+    target: AnyPath,
+) -> list[str]:
+    cautions = [f"The task network's figures mean nothing: {p}." for p in task_on_source.values()][
+        :1
+    ]
+    if INDEPENDENT not in measures.errors:
         cautions.append(
             "A generator can please its task network without moving the eyes. "
             "Run `gaze train-estimator --judge` for an independent score."
         )
+    for name, errors in measures.judge_errors.items():
+        fits = [judges[name].fitness for judges in verdicts.values()]
+        # One reason for each factor is enough here. Every subset's own is beside its scores.
+        failed = dict(ChainMap(*(fit.failed for fit in fits)))
+        unchecked = dict(ChainMap(*(fit.unchecked for fit in fits)))
+        cautions += [
+            f"The judge ({name}) gives no {factor} scores where it fails its test: {reason}."
+            for factor, reason in sorted(failed.items())
+        ]
+        if reasons := " and ".join(dict.fromkeys(unchecked.values())):
+            cautions.append(f"The judge ({name}) is confirmed only on the source: {reasons}.")
+        if problem := outlier(errors, measures.subjects):
+            cautions.append(
+                f"The judge ({name}) is far from the labels of {target}: {problem}. Either those "
+                f"labels or its figures are wrong. Check them with `gaze inspect {target}`."
+            )
     return cautions

@@ -1,12 +1,14 @@
 """Finding a judge, and making sure that it deserves to be one."""
 
 import json
+from collections.abc import Iterator
 from contextlib import suppress
+from dataclasses import dataclass, field
 from pathlib import Path
 
 import numpy as np
 
-from gazeprep.angles import label_errors
+from gazeprep.angles import error_degrees, label_errors
 from gazeprep.errors import GazeError
 from gazeprep.files import AnyPath
 from gazeprep.store.splits import source_split
@@ -16,12 +18,24 @@ from ..data.datasets import LabelledStrips
 from ..inference.model import Model
 from ..locations import CONFIG_FILE, MODEL_FILE
 from ..models.card import ESTIMATOR, Card
-from .measures import Measures, Scored, read
+from .measures import Scored, read
 
 _TRIAL_STRIPS = 64
 _SHARE_OF_GUESSING = 0.75
 _NEAR_DEGREES, _FAR_DEGREES = 10, 25
 """Estimators lose up to the first on another dataset. Past the second, they read nothing."""
+_NARROW_DEGREES = 4
+"""Where a constant is this near to the labels, even a good estimator cannot clearly beat it."""
+FACTORS = ("gaze", "head")
+
+
+@dataclass(frozen=True)
+class Fitness:
+    """What some labels say about a judge. Each reason is filed under its factor, gaze or head."""
+
+    failed: dict[str, str] = field(default_factory=dict)
+    unchecked: dict[str, str] = field(default_factory=dict)
+    """These labels can neither confirm the judge nor refute it."""
 
 
 def judge_beside(run: AnyPath, source: StripFile) -> Path | None:
@@ -42,42 +56,66 @@ def judge_beside(run: AnyPath, source: StripFile) -> Path | None:
     return max(steps, key=steps.__getitem__, default=None)
 
 
-def incompetence(judge: Scored, source: StripFile) -> str | None:
-    """Why its verdicts mean nothing, or None if it reads the source clearly better than a guess."""
+def _trials(errors: np.ndarray, labels: np.ndarray) -> Iterator[tuple[str, float, float]]:
+    """For each factor that the judge reads, its mean error and that of a constant."""
+    for name, error, angles in zip(FACTORS, errors.mean(0), np.hsplit(labels, 2), strict=True):
+        if name == "gaze" or not np.isnan(error):  # A judge may read gaze alone.
+            constants = (angles.mean(0), np.median(angles, 0))
+            yield name, error, min(error_degrees(each, angles).mean() for each in constants)
+
+
+def _beats(error: float, guess: float) -> bool:
+    return error < min(_SHARE_OF_GUESSING * guess, _FAR_DEGREES)
+
+
+def _comparison(factor: str, where: object, error: float, guess: float) -> str:
+    return (
+        f"its {factor} error on {where} is {error:.1f} degrees, "
+        f"where a constant guess gets {guess:.1f}"
+    )
+
+
+def incompetence(judge: Scored, source: StripFile) -> dict[str, str]:
+    """The factors that it reads on the source no better than a guess, each with the figures."""
     strips = LabelledStrips(source, source_split(source).train, equalized=False)
     rows = np.unique(strips.spread(_TRIAL_STRIPS))
     labels = strips.labels[rows]
-    own = label_errors(read(judge, strips.pixels(rows), strips.equalized), labels).mean(0)
-    guessing = label_errors(labels.mean(0), labels).mean(0)
-    for name, error, guess in zip(("gaze", "head"), own, guessing, strict=True):
-        if _is_read(name, error) and not error < min(_SHARE_OF_GUESSING * guess, _FAR_DEGREES):
-            return (
-                f"its {name} error on {source.path} is {error:.1f} degrees, "
-                f"where a constant guess gets {guess:.1f}"
-            )
-    return None
+    errors = label_errors(read(judge, strips.pixels(rows), strips.equalized), labels)
+    return {
+        name: _comparison(name, source.path, error, guess)
+        for name, error, guess in _trials(errors, labels)
+        if not _beats(error, guess)
+    }
 
 
-def _is_read(factor: str, error: float) -> bool:
-    """A judge may read gaze alone."""
-    return factor == "gaze" or not np.isnan(error)
+def fitness(
+    errors: np.ndarray, labels: np.ndarray, where: str, on_source: dict[str, str]
+) -> Fitness:
+    """Test a judge by its (N, 2) errors on some of the target's (N, 4) labels, which may be NaN.
 
-
-def disagreement(measures: Measures, judge: str, labels: np.ndarray) -> str | None:
-    """How a judge is far from the target's own (N, 4) labels, or None if it is not."""
-    known = np.isfinite(labels).all(1)
+    Where those cannot tell, its `incompetence` on the source decides.
+    """
+    known, failed, unchecked = np.isfinite(labels).all(1), {}, {}
     if not known.any():
-        return None
-    errors, labels = measures.judge_errors[judge][known], labels[known]
-    people, owners = np.unique(measures.subjects[known], return_inverse=True)
-    guessing = label_errors(labels.mean(0), labels).mean(0)
-    for name, error, guess in zip(("gaze", "head"), errors.T, guessing, strict=True):
-        if _is_read(name, error.mean()) and not error.mean() < np.clip(
-            _SHARE_OF_GUESSING * guess, _NEAR_DEGREES, _FAR_DEGREES
-        ):
-            return f"its {name} error is {error.mean():.1f} degrees"
-        each = np.bincount(owners, error) / np.bincount(owners)
-        if each.max() > _FAR_DEGREES:
+        unchecked = dict.fromkeys(FACTORS, f"{where} have no labels")
+    for name, error, guess in _trials(errors[known], labels[known]) if known.any() else ():
+        if _beats(error, guess):
+            continue
+        if guess < _NARROW_DEGREES and error < _NEAR_DEGREES:
+            unchecked[name] = f"the {name} labels of {where} hardly vary"
+        else:
+            failed[name] = _comparison(name, where, error, guess)
+    failed |= {name: on_source[name] for name in unchecked if name in on_source}
+    return Fitness(failed, {name: why for name, why in unchecked.items() if name not in failed})
+
+
+def outlier(errors: np.ndarray, subjects: np.ndarray) -> str | None:
+    """The person for whom a judge's (N, 2) errors are so large that it reads nothing, if any."""
+    for name, error in zip(FACTORS, errors.T, strict=True):
+        known = np.isfinite(error)
+        people, owners = np.unique(subjects[known], return_inverse=True)
+        each = np.bincount(owners, error[known]) / np.bincount(owners)
+        if each.max(initial=0) > _FAR_DEGREES:
             return f"its {name} error for {people[each.argmax()]} is {each.max():.1f} degrees"
     return None
 
@@ -90,5 +128,5 @@ def require_independent(judge: Scored, models: list[Card], source: StripFile) ->
         raise GazeError(f"{judge} cannot be a judge. {remedy}")
     if own and own.architecture in [c.estimator.architecture for c in models if c.estimator]:
         raise GazeError(f"The judge {judge} has a task network's architecture. {remedy}")
-    if problem := incompetence(judge, source):
-        raise GazeError(f"The judge {judge} is untrained: {problem}. {remedy}")
+    if problems := list(incompetence(judge, source).values()):
+        raise GazeError(f"The judge {judge} is untrained: {problems[0]}. {remedy}")

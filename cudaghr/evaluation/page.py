@@ -14,7 +14,7 @@ from gazeprep.store.strip_file import StripFile
 
 from ..data.datasets import LabelledStrips, Strips
 from ..data.images import tiled
-from .measures import ERRORS, Scored, drawn_by, one_at_a_time, read
+from .measures import ERRORS, Scored, angles_for, drawn_by, one_at_a_time, read
 from .protocols import GAZE, HEAD
 from .requests import DrawnFile
 from .results import Evaluation
@@ -57,7 +57,7 @@ def _examples(
     drawn = [
         np.full_like(pixels[:, None].repeat(3, 1), 255)
         if isinstance(model, DrawnFile)
-        else drawn_by(model, pixels, asked, target.equalized, own)[0]
+        else drawn_by(model, pixels, asked, target.equalized, angles_for(model, judge, own))[0]
         for model in models
     ]
     return {

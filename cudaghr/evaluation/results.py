@@ -4,11 +4,15 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from .measures import ERRORS, Measures
+from ..data.pairs import NO_PARTNER
+from .judges import Fitness
+from .measures import ERRORS, SAME_HEAD, SCORES, Measures
 
 TASK, INDEPENDENT = "task network", "independent"
 _RESAMPLINGS = 2000
 Figures = dict[str, float | None]
+_READS = {"gaze": ("gaze_error", "to_gaze"), "head": ("head_error", "to_head")}
+"""How the scores end that rest on a judge's reading of each factor."""
 
 
 @dataclass(frozen=True)
@@ -58,20 +62,28 @@ class JudgeScores:
     """By their place among the models."""
     doing_nothing: Score
     own_error: Score
+    fitness: Fitness
+    """The scores of a factor that failed are None."""
 
     @classmethod
     def of(
-        cls, measures: Measures, judge: str, subjects: list[str], places: list[int], seed: int
+        cls,
+        measures: Measures,
+        judge: str,
+        rows: np.ndarray,
+        places: list[int],
+        fitness: Fitness,
+        seed: int,
     ) -> "JudgeScores":
-        rows = np.isin(measures.subjects, subjects)
         people = measures.subjects[rows]
+        withheld = [any(name.endswith(_READS[f]) for f in fitness.failed) for name in SCORES]
 
         def score(place: int) -> Score:
-            values = np.c_[measures.lpips[rows, place], measures.errors[judge][rows, place]]
-            return Score.of(("lpips", *ERRORS), values, people, seed)
+            values = np.where(withheld, np.nan, measures.scores(judge, place, rows))
+            return Score.of(SCORES, values, people, seed)
 
         own_error = Score.of(ERRORS[:2], measures.judge_errors[judge][rows], people, seed)
-        return cls({place: score(place) for place in places}, score(-1), own_error)
+        return cls({place: score(place) for place in places}, score(-1), own_error, fitness)
 
 
 @dataclass(frozen=True)
@@ -88,6 +100,11 @@ class Evaluation:
     cautions: list[str]
     measures: Measures
 
+    def strip_counts(self, subset: str) -> tuple[int, int]:
+        """How many strips were scored, and how many had a partner with the same head pose."""
+        partners = self.measures.partners[np.isin(self.measures.subjects, self.subsets[subset])]
+        return len(partners), int((partners[:, 1] != NO_PARTNER).sum())
+
     def as_json(self) -> list[dict]:
         """One object for each model and subset. Its own figures are the first judge's."""
 
@@ -95,7 +112,12 @@ class Evaluation:
             return verdict.models[place].as_json() | {
                 "doing_nothing": verdict.doing_nothing.as_json(),
                 "judge_on_real_strips": verdict.own_error.as_json(),
+                "withheld": verdict.fitness.failed,
+                "unchecked": verdict.fitness.unchecked,
             }
+
+        keys = ("strips", f"{SAME_HEAD}strips")
+        counts = {s: dict(zip(keys, self.strip_counts(s), strict=True)) for s in self.subsets}
 
         return [
             {
@@ -103,7 +125,7 @@ class Evaluation:
                 "method": self.methods[place],
                 "subset": subset,
                 "subjects": self.subsets[subset],
-                "strips": int(np.isin(self.measures.subjects, self.subsets[subset]).sum()),
+                **counts[subset],
                 **block(next(iter(judges.values())), place),
                 INDEPENDENT: block(judges[INDEPENDENT], place) if INDEPENDENT in judges else None,
                 "judges": {name: block(scores, place) for name, scores in judges.items()},
