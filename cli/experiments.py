@@ -52,6 +52,15 @@ def evaluate(
     ] = None,
     subsets: Subsets = None,
     seed: Draws = 0,
+    row_names: Annotated[
+        list[str] | None,
+        typer.Option(
+            "--name", help="A model's name in reports. One each.", show_default="its method"
+        ),
+    ] = None,
+    details: Annotated[
+        bool, typer.Option("--details", help="Also print the other subsets and judges.")
+    ] = False,
     html: Html = None,
     latex: Latex = None,
     mixed_poses: MixedPoses = False,
@@ -65,9 +74,9 @@ def evaluate(
     overwrite: opt.Overwrite = False,
     as_json: opt.Json = False,
 ) -> None:
-    """The paper's Table 1, beside an independent judge and doing nothing."""
+    """Score models against real strips of the same people, and as in the paper's Table 1."""
     import cudaghr
-    from cudaghr.evaluation.tables import as_text
+    from cudaghr.evaluation.reports.text import as_text
 
     if bool(models) == bool(write_requests):
         raise GazeError("Give either some models or --write-requests.")
@@ -80,6 +89,7 @@ def evaluate(
         judge=judge,
         lpips=lpips,
         identity=identity,
+        names=row_names,
         subsets=subsets,
         seed=seed,
         mixed_poses=mixed_poses,
@@ -93,7 +103,7 @@ def evaluate(
         overwrite=overwrite,
     )
     evaluation = cudaghr.evaluate(models or [], source, target, protocol)
-    report(evaluation.as_json(), as_text(evaluation), as_json)
+    report(evaluation.as_json(), as_text(evaluation, details), as_json)
 
 
 def sweep(
@@ -140,7 +150,7 @@ def ablate(
 ) -> None:
     """Table 2: the whole model and five that each lack a loss. The same line again resumes."""
     import cudaghr
-    from cudaghr.evaluation.tables import as_text
+    from cudaghr.evaluation.reports.text import as_text
 
     evaluation = cudaghr.ablate(
         source,

@@ -34,7 +34,7 @@ def few_shot(
 ) -> None:
     """FAZE's personalization: gaze error against the number of calibration strips."""
     import cudaghr
-    from cudaghr.evaluation.tables import aligned
+    from cudaghr.evaluation.reports.text import aligned
 
     if (model is None) != leave_one_out:
         raise GazeError("Give a FAZE model, or --leave-one-out, which trains one for each person.")

@@ -63,7 +63,7 @@ def test_the_command_and_its_reports(gaze, trained, judge, tmp_path):
         first["independent"]["gaze_error"] < first["independent"]["doing_nothing"]["gaze_error"] / 2
     )
     assert "&lt;b&gt;50%" in (page := (tmp_path / "a.html").read_text()) and "<b>" not in page
-    assert r"50\%\_\symbol{92}input" in (tmp_path / "a.tex").read_text()
+    assert r"50\%\_\textbackslash{}input" in (tmp_path / "a.tex").read_text()
     gaze(*line, "--latex", "a.tex", fails="already exists")
 
 

@@ -26,10 +26,12 @@ from .judges import fitness, incompetence, judge_beside, outlier, require_indepe
 from .measures import Measures, Scored, measure
 from .pictures import PictureScorer
 from .protocols import Judge, OnnxJudge, OnnxRedirector, Outside, Redirector
+from .reports.examples import Examples
+from .reports.latex import as_latex
+from .reports.names import DOING_NOTHING, short_names
 from .requests import DrawnFile
 from .results import INDEPENDENT, TASK, Evaluation, JudgeScores
 from .similarity import Lpips
-from .tables import as_latex
 
 SUBSETS = ("unseen", "seen", "all")
 AnyRedirector = AnyPath | Model | Redirector
@@ -60,6 +62,8 @@ class Protocol:
     progress: bool = True
     identity: bool | None = None
     """It needs ImageNet's ResNet-50. By default it is left out with LPIPS, so nothing downloads."""
+    names: Sequence[str] | None = None
+    """What reports call the models, in their order. By default, each goes by its method."""
 
     def __post_init__(self) -> None:
         if unknown := [name for name in self.subsets or () if name not in SUBSETS]:
@@ -160,6 +164,10 @@ def _evaluate(
         model.card.require("gaze", name=model)
         for file in (source_file, target_file):
             model.card.require_fit(file, protocol.mixed_poses)
+    paths, methods = list(map(str, loaded)), [model.card.method for model in loaded]
+    names = list(protocol.names or short_names(paths, methods))
+    if not len(names) == len(set(names) - {DOING_NOTHING}) == len(loaded):
+        raise GazeError(f"Give a different --name for each of the {len(loaded)} models, or none.")
     subsets = _subsets(loaded, target_file, protocol.subsets)
     subjects = [name for name in target_file.subjects if any(name in s for s in subsets.values())]
     density, scorer = Density.of(source_file), protocol.prepared(target_file)
@@ -197,19 +205,17 @@ def _evaluate(
         "identity_gallery_strips": len(scorer.gallery.rows) if scorer.gallery else None,
         "precision": next((m.hardware.precision for m in loaded if isinstance(m, Model)), None),
     }
-    methods = [model.card.method for model in loaded]
     cautions = _cautions(verdicts, measures, on_source.get(TASK, {}), target)
-    evaluation = Evaluation(
-        list(map(str, loaded)), methods, subsets, verdicts, setting, cautions, measures
-    )
+    evaluation = Evaluation(paths, methods, subsets, verdicts, setting, cautions, measures, names)
     if protocol.latex:
         with atomic(Path(protocol.latex)) as temporary:
-            temporary.write_text(as_latex(evaluation), "utf-8")
+            temporary.write_text(as_latex(evaluation), "utf-8", "replace")
     if protocol.html:
-        from .page import write_page
+        from .reports.page import write_page
 
-        first_judge = next(iter(judges.values()))
-        write_page(Path(protocol.html), evaluation, loaded, first_judge, source_file, target_file)
+        named, first_judge = dict(zip(names, loaded, strict=True)), next(iter(judges.values()))
+        examples = Examples(named, first_judge, target_file, measures, protocol.true_labels)
+        write_page(Path(protocol.html), evaluation, examples, source_file)
     return evaluation
 
 

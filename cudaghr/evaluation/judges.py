@@ -99,12 +99,13 @@ def fitness(
     if not known.any():
         unchecked = dict.fromkeys(FACTORS, f"{where} have no labels")
     for name, error, guess in _trials(errors[known], labels[known]) if known.any() else ():
-        if _beats(error, guess):
-            continue
-        if guess < _NARROW_DEGREES and error < _NEAR_DEGREES:
+        is_narrow = guess < _NARROW_DEGREES
+        # Wide labels are easy to beat, even for a judge whose error dwarfs those that it reports.
+        limit = min(_NEAR_DEGREES, np.inf if is_narrow else _SHARE_OF_GUESSING * guess)
+        if not error < limit:
+            failed[name] = f"{_comparison(name, where, error, guess)} and the limit is {limit:.1f}"
+        elif not _beats(error, guess):
             unchecked[name] = f"the {name} labels of {where} hardly vary"
-        else:
-            failed[name] = _comparison(name, where, error, guess)
     failed |= {name: on_source[name] for name in unchecked if name in on_source}
     return Fitness(failed, {name: why for name, why in unchecked.items() if name not in failed})
 

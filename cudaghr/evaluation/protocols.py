@@ -15,6 +15,8 @@ from ..models.architecture import Ability
 from ..models.card import UNKNOWN, Card, Seen
 
 GAZE, HEAD = slice(0, 2), slice(2, 4)
+OUTSIDE = "outside"
+"""The method of a model that has no card."""
 
 
 class Redirector(Protocol):
@@ -54,7 +56,7 @@ class Outside:
         can: list[Ability] = ["gaze", "head"] if hasattr(model, "redirect") else []
         seen = getattr(model, "seen", None)
         self.card: Card = getattr(model, "card", None) or OutsideCard(
-            method="outside",
+            method=OUTSIDE,
             estimator=None,
             virtual_camera=crop,
             equalized=getattr(model, "equalized", False),

@@ -1,4 +1,4 @@
-"""From each strip's errors to means, intervals and tables' rows."""
+"""From each strip's errors to means and intervals."""
 
 from dataclasses import dataclass
 
@@ -99,6 +99,8 @@ class Evaluation:
     """The data, seed, judges, LPIPS backbone and precision."""
     cautions: list[str]
     measures: Measures
+    names: list[str]
+    """Short and distinct, for the rows of reports."""
 
     def strip_counts(self, subset: str) -> tuple[int, int]:
         """How many strips were scored, and how many had a partner with the same head pose."""
@@ -122,6 +124,7 @@ class Evaluation:
         return [
             {
                 "model": self.models[place],
+                "name": self.names[place],
                 "method": self.methods[place],
                 "subset": subset,
                 "subjects": self.subsets[subset],

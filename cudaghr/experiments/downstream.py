@@ -18,7 +18,7 @@ from gazeprep.store.strip_file import StripFile
 
 from ..config import Changes, changed
 from ..data.datasets import LabelledStrips, is_trusted
-from ..evaluation.tables import aligned
+from ..evaluation.reports.text import aligned
 from ..inference.model import Model, load
 from ..locations import RUNS, SOURCE, TARGET
 from ..models.bundle import ModelLike, digest, short_hash
