@@ -42,8 +42,25 @@ def evaluate(
         typer.Option(help="Write the test to this .h5 file, for another program to draw."),
     ] = None,
     lpips: Lpips = "alex",
+    identity: Annotated[
+        bool | None,
+        typer.Option(
+            "--identity/--no-identity",
+            help="Score whether the person is kept, with ResNet-50.",
+            show_default="unless --lpips none",
+        ),
+    ] = None,
     subsets: Subsets = None,
     seed: Draws = 0,
+    row_names: Annotated[
+        list[str] | None,
+        typer.Option(
+            "--name", help="A model's name in reports. One each.", show_default="its method"
+        ),
+    ] = None,
+    details: Annotated[
+        bool, typer.Option("--details", help="Also print the other subsets and judges.")
+    ] = False,
     html: Html = None,
     latex: Latex = None,
     mixed_poses: MixedPoses = False,
@@ -57,9 +74,9 @@ def evaluate(
     overwrite: opt.Overwrite = False,
     as_json: opt.Json = False,
 ) -> None:
-    """The paper's Table 1, beside an independent judge and doing nothing."""
+    """Score models against real strips of the same people, and as in the paper's Table 1."""
     import cudaghr
-    from cudaghr.evaluation.tables import as_text
+    from cudaghr.evaluation.reports.text import as_text
 
     if bool(models) == bool(write_requests):
         raise GazeError("Give either some models or --write-requests.")
@@ -71,6 +88,8 @@ def evaluate(
     protocol = cudaghr.Protocol(
         judge=judge,
         lpips=lpips,
+        identity=identity,
+        names=row_names,
         subsets=subsets,
         seed=seed,
         mixed_poses=mixed_poses,
@@ -84,7 +103,7 @@ def evaluate(
         overwrite=overwrite,
     )
     evaluation = cudaghr.evaluate(models or [], source, target, protocol)
-    report(evaluation.as_json(), as_text(evaluation), as_json)
+    report(evaluation.as_json(), as_text(evaluation, details), as_json)
 
 
 def sweep(
@@ -131,7 +150,7 @@ def ablate(
 ) -> None:
     """Table 2: the whole model and five that each lack a loss. The same line again resumes."""
     import cudaghr
-    from cudaghr.evaluation.tables import as_text
+    from cudaghr.evaluation.reports.text import as_text
 
     evaluation = cudaghr.ablate(
         source,
