@@ -13,8 +13,8 @@ from .options import output, report
 
 def doctor(
     out: Annotated[Path, output("Where the run will be written.")] = Path("runs"),
-    method: Annotated[str, typer.Option(help="cudaghr, faze, sted or sted-ps.")] = "cudaghr",
-    preset: opt.Preset = "paper",
+    method: opt.Method = "cudaghr",
+    preset: opt.MethodPreset = None,
     config: opt.Config = None,
     workers: opt.Readers = None,
     device: opt.Device = None,
@@ -37,7 +37,7 @@ def doctor(
 def fetch(
     models: Annotated[
         list[str] | None,
-        typer.Argument(help="mesh, fan, alexnet, resnet50 or vgg16.", show_default="all"),
+        typer.Argument(help="mesh, fan, alexnet, resnet18, resnet50 or vgg16.", show_default="all"),
     ] = None,
     as_json: opt.Json = False,
 ) -> None:

@@ -129,8 +129,9 @@ def sweep(
 def ablate(
     source: opt.Source = opt.SOURCE,
     target: Target = opt.TARGET,
-    out: Annotated[Path, output("The folder that gets the six runs.")] = Path("runs"),
-    preset: opt.Preset = "paper",
+    out: Annotated[Path, output("The folder that gets the runs.")] = Path("runs"),
+    method: opt.Method = "cudaghr",
+    preset: opt.MethodPreset = None,
     config: opt.Config = None,
     task_net: opt.TaskNet = None,
     init: opt.Init = None,
@@ -148,7 +149,7 @@ def ablate(
     overwrite: Annotated[bool, typer.Option("--overwrite", help="Replace the reports.")] = False,
     as_json: opt.Json = False,
 ) -> None:
-    """Table 2: the whole model and five that each lack a loss. The same line again resumes."""
+    """Table 2: the whole model and others that each lack a part. The same line resumes."""
     import cudaghr
     from cudaghr.evaluation.reports.text import as_text
 
@@ -156,6 +157,7 @@ def ablate(
         source,
         target,
         out,
+        method=method,
         preset=preset,
         config=config,
         task_net=task_net,

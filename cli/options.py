@@ -25,6 +25,11 @@ Models = Annotated[list[str], typer.Argument(help=f"{_MODEL} Several are compare
 Subjects = Annotated[str | None, typer.Option(help="Only these of a strip file: p00,p03,...")]
 Source = Annotated[Path, typer.Option(help="The labelled strip file.")]
 Preset = Annotated[str, typer.Option(help="paper, columbia, small or tiny.")]
+Method = Annotated[str, typer.Option(help="cudaghr, warp, faze, sted or sted-ps.")]
+MethodPreset = Annotated[
+    str | None,
+    typer.Option(help="paper, columbia, full, small or tiny.", show_default="paper; warp: full"),
+]
 Config = Annotated[Path | None, typer.Option(help="A TOML or JSON file of changes to the preset.")]
 Seed = Annotated[int | None, typer.Option(help="Decides the first weights and the batches.")]
 LogEvery = Annotated[int, typer.Option(help="Steps between lines of metrics.jsonl.")]
@@ -46,7 +51,7 @@ CudaGraphs = Annotated[
 ]
 DryRun = Annotated[bool, typer.Option("--dry-run", help="Print the resolved settings and stop.")]
 TaskNet = Annotated[str | None, typer.Option(help="Use this model's task network.")]
-Init = Annotated[str | None, typer.Option(help="Start from this model.")]
+Init = Annotated[str | None, typer.Option(help="Fine-tune this model, at a tenth of the rate.")]
 Steps = Annotated[int | None, typer.Option(help="Stop after this step.")]
 TaskSteps = Annotated[int | None, typer.Option(help="The task network's steps.")]
 Judge = Annotated[

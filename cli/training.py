@@ -22,8 +22,8 @@ def train(
     out: Annotated[
         Path | None, output("The run folder.", "runs/<method>-<preset>-<target>")
     ] = None,
-    method: Annotated[str, typer.Option(help="cudaghr, faze, sted or sted-ps.")] = "cudaghr",
-    preset: opt.Preset = "paper",
+    method: opt.Method = "cudaghr",
+    preset: opt.MethodPreset = None,
     config: opt.Config = None,
     task_net: opt.TaskNet = None,
     init: opt.Init = None,

@@ -31,27 +31,30 @@ def from_preset(presets: Mapping[str, AnyConfig], preset: str, config: Changes) 
     """A preset with the changes in `config`: a mapping, or a TOML or JSON file."""
     if preset not in presets:
         raise GazeError(f"--preset {preset} is not one of {', '.join(presets)}.")
+    return changed(presets[preset], read_changes(config))
+
+
+def read_changes(config: Changes) -> dict[str, Any]:
     if config is None or isinstance(config, Mapping):
-        return changed(presets[preset], config or {})
+        return dict(config or {})
     config = Path(config)
     parse = json.loads if config.suffix.lower() == ".json" else tomllib.loads
     try:
-        changes = dict(parse(config.read_text("utf-8-sig")))
+        return dict(parse(config.read_text("utf-8-sig")))
     except (ValueError, TypeError) as error:
         raise GazeError(f"--config {config} is not valid TOML or JSON: {error}") from None
-    return changed(presets[preset], changes)
 
 
 def changed(config: AnyConfig, changes: Mapping[str, Any]) -> AnyConfig:
     """None leaves a setting as it is."""
     try:
-        return config.model_validate(_merged(config.model_dump(), changes))
+        return config.model_validate(merged(config.model_dump(), changes))
     except ValidationError as error:
         problems = (f"{'.'.join(map(str, e['loc']))}: {e['msg']}" for e in error.errors())
         raise GazeError(f"Bad setting {'; '.join(problems)}. --dry-run lists them all.") from None
 
 
-def _merged(base: Any, changes: Any) -> Any:
+def merged(base: Any, changes: Any) -> Any:
     if isinstance(base, dict) and isinstance(changes, Mapping):
-        return base | {key: _merged(base.get(key), value) for key, value in changes.items()}
+        return base | {key: merged(base.get(key), value) for key, value in changes.items()}
     return base if changes is None else changes

@@ -13,6 +13,7 @@ import numpy as np
 
 import cudaghr
 import gazeprep
+from cudaghr.training.presets import FORMAT_1_ESTIMATORS
 
 STEPS = 4
 # A batch of 5 gives two processes uneven shares, and the rest switches every loss on at once.
@@ -46,11 +47,14 @@ def curves(folder):
     source, target = folder / "source.h5", folder / "target.h5"
     options = cudaghr.Options("cpu", pace=cudaghr.Pace(log_every=1, progress=False))
     common, found = {"preset": "tiny", "steps": STEPS, "options": options}, {}
-    for name in ("task", "judge"):
-        run = cudaghr.train_estimator(source, folder / name, judge=name == "judge", **common)
+    first = {name: FORMAT_1_ESTIMATORS["tiny"][name].model_dump() for name in ("task", "judge")}
+    for name in first:
+        settings = {"judge": name == "judge", "config": first}
+        run = cudaghr.train_estimator(source, folder / name, **settings, **common)
         found[name] = curve(run.folder)
     for method, changes in CHANGES.items():
-        settings = {"method": method, "task_steps": STEPS, "config": changes | {"batch_size": 5}}
+        settings = {"method": method, "task_steps": STEPS}
+        settings["config"] = first | changes | {"batch_size": 5}
         run = cudaghr.train(source, target, folder / method, **settings, **common)
         found[method] = curve(run.folder)
     return found

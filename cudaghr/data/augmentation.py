@@ -39,7 +39,7 @@ def jittered(images: Tensor, dice: Tensor) -> Tensor:
     size = images.shape[2:]
     sizes = [2, 2, 2 * math.prod(_BENDS), 1, math.prod(_LAMPS)]
     shift, zoom, bends, gamma, lamps = (2 * dice - 1)[:, :, None, None].split(sizes, 1)
-    lines = (torch.linspace(-1, 1, count).to(images) for count in _BENDS[::-1])
+    lines = (torch.linspace(-1, 1, count, device=images.device) for count in _BENDS[::-1])
     places = torch.stack(torch.meshgrid(*lines, indexing="xy"))
     offsets = 3 * shift + 2.5 * bends.view(-1, 2, *_BENDS)  # Pixels, at a height of 64.
     across, down = (offsets * size[0] / 32).unbind(1)

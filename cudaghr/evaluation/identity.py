@@ -13,7 +13,7 @@ from gazeprep.store.dataset import StripDataset
 from gazeprep.store.strip_file import StripFile
 
 from ..nn.layers import frozen
-from ..nn.pretrained import imagenet_weights
+from ..nn.pretrained import imagenet_resnet
 from ..runtime.hardware import Hardware
 
 _GALLERY_STRIPS, _FEWEST_PER_PERSON, _BATCH = 8192, 4, 32
@@ -25,14 +25,9 @@ class Embedder:
 
     def __init__(self, hardware: Hardware) -> None:
         try:
-            weights = imagenet_weights("resnet50", "")
+            resnet = imagenet_resnet("resnet50")
         except GazeError as error:
             raise GazeError(f"{error} Or pass --no-identity, or --lpips none.") from None
-        from torchvision.models import resnet50
-
-        with torch.device("meta"):  # Random weights would take time, and move the caller's seed.
-            resnet = resnet50()
-        resnet.load_state_dict(weights, assign=True)
         to_layer3 = nn.Sequential(*list(resnet.children())[:-3])
         self._network, self._hardware = frozen(to_layer3, hardware.device, hardware.dtype), hardware
 

@@ -3,6 +3,7 @@
 import os
 import time
 from collections.abc import Callable
+from functools import partial
 from typing import cast
 
 import numpy as np
@@ -117,14 +118,43 @@ class Model:
         networks, crop, count = self._networks, self.card.virtual_camera, wanted.shape[1]
 
         def draw(images: Tensor, rows: slice) -> Tensor:
-            def input_angles() -> Tensor:
-                return networks.task_angles(images) if own is None else images.new_tensor(own[rows])
-
+            input_angles = partial(self._input_angles, images, rows, own)
             drawn = networks.redirector(images, images.new_tensor(wanted[rows]), input_angles)
             return to_pixels(drawn, crop).unflatten(0, (-1, count))
 
         drawn = self._run(draw, pixels, equalized, count).astype(np.uint8, copy=False)
         return drawn.reshape(-1, count, crop.height, crop.width, 3)
+
+    def flow(
+        self,
+        pixels: ArrayLike,
+        gaze: ArrayLike,
+        equalized: bool = False,
+        input_angles: np.ndarray | None = None,
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """Return the flow and the residual that give strips another gaze, if the model has them.
+
+        The flow is (N, H, W, 2): the pixels, across and down, from each place to its source. Sample
+        a strip there and add the (N, H, W, 3) residual, in grey levels, to get its new picture.
+        `input_angles` gives the strips' (N, 4) labels, in place of the task network's estimate.
+        """
+        self.card.require("flow")
+        networks, crop = self._networks, self.card.virtual_camera
+        asked = checked_angles(gaze, "gaze", len(self._strips(pixels)))
+
+        def fields(images: Tensor, rows: slice) -> Tensor:
+            start = self._input_angles(images, rows, input_angles)
+            flow, residual = networks.redirector.flow(images, start, images.new_tensor(asked[rows]))
+            return torch.cat([flow, 127.5 * residual], 1).movedim(1, -1)
+
+        both = self._run(fields, pixels, equalized).astype(np.float32, copy=False)
+        both = both.reshape(-1, crop.height, crop.width, 5)
+        return both[..., :2].copy(), both[..., 2:].copy()
+
+    def _input_angles(self, images: Tensor, rows: slice, given: np.ndarray | None) -> Tensor:
+        if given is None:
+            return self._networks.task_angles(images)
+        return images.new_tensor(given[rows])
 
     def _run(
         self,

@@ -19,7 +19,8 @@ def relit(images: Tensor, like: Tensor) -> Tensor:
     logs = ratios.log()
     field = logs.mean((2, 3), keepdim=True)
     for shape, side in (((-1, 1), images.shape[2]), ((1, -1), images.shape[3])):
-        ramp = (torch.arange(side).to(images) - (side - 1) / 2).view(shape)
+        ramp = torch.arange(side, dtype=images.dtype, device=images.device)
+        ramp = (ramp - (side - 1) / 2).view(shape)
         cells = ramp.flatten().view(-1, 8).mean(1).view(shape)
         slope = (logs * cells).mean((2, 3), keepdim=True) / cells.square().mean()
         field = field + slope * ramp

@@ -16,8 +16,10 @@ from pydantic import (
     model_serializer,
 )
 
-from ..config import Config, NetworkConfig
+from ..config import Config, NetworkConfig, changed
 from ..models.estimator import EstimatorNetworkConfig
+
+_FINE_TUNING_RATE = 0.1
 
 
 class Schedule(Config):
@@ -124,6 +126,13 @@ class MethodConfig(TrainingConfig):
     def for_strips(self, count: int) -> Self:
         """Return these settings with whatever follows from the size of the source."""
         return self
+
+    def for_fine_tuning(self) -> Self:
+        """Return the settings for a start from a trained model, which the full rate would undo.
+
+        A method that brings a loss in gradually also switches it on from the first step here.
+        """
+        return changed(self, {"schedule": {"rate": _FINE_TUNING_RATE * self.schedule.rate}})
 
     def pretrained(self) -> list[str]:
         """Name the weights that the losses need, so that a missing one stops a run at once."""

@@ -141,14 +141,20 @@ class RedirectorModule(TrainingModule):
 class Method:
     """A redirection method: its networks, its training, and its settings by preset name.
 
-    A preset named `tiny`, `small` or `columbia` gets the task network and judge of that name.
+    The first preset is the default. One named `tiny`, `small` or `columbia` gets the task
+    network and judge of that name.
     """
 
     architecture: Architecture
     module: type[RedirectorModule]
     presets: Mapping[str, MethodConfig]
     uses_target: bool = False
-    ablations: tuple[str, ...] = ()
-    """The losses that `gaze ablate` leaves out in turn."""
+    ablations: Mapping[str, Mapping[str, Any]] = field(default_factory=dict)
+    """The parts that `gaze ablate` leaves out in turn, each with the settings that do so."""
     needs_init: tuple[str, ...] = ()
     """The presets that start from a trained model."""
+
+
+def without_losses(*names: str) -> dict[str, dict[str, Any]]:
+    """Return ablations that each set one of a method's `weights` to zero."""
+    return {name: {"weights": {name: 0}} for name in names}

@@ -26,30 +26,37 @@ def small_estimator(
 
 
 TINY_DENSENET: dict[str, Any] = {"downscale": 2, "stem": (16, 32), "growth": 8, "block_layers": 2}
-_DOWNSTREAM = EstimatorNetworkConfig(
+_RESIDUAL = EstimatorNetworkConfig(
     architecture="residual", widths=(16, 32, 48, 64), depths=(1,) * 4, downscale=2
 )
-_TASK = EstimatorNetworkConfig(architecture="siamese", widths=(32, 48, 64, 96), depths=(1,) * 4)
-_JUDGE = changed(_TASK, {"architecture": "mirrored"})
-# A source may have only a few people to validate on, who choose badly among many checkpoints.
-_FOR_NEW_PEOPLE = {"augment": "strong", "validate_every": 5000}
+_SIAMESE = EstimatorNetworkConfig(architecture="siamese", widths=(32, 48, 64, 96), depths=(1,) * 4)
+_DOWNSTREAM = DownstreamConfig(
+    estimator=small_estimator(_RESIDUAL, 1200, seed=0),
+    per_subject=200,
+    pretrain=Stage(epochs=5, batch_size=24),
+    fine_tune=Stage(epochs=10, batch_size=24),
+)
 
 
-def _for_cpus(task_steps: int, judge_steps: int) -> dict[str, Config]:
-    return {
-        "task": changed(small_estimator(_TASK, task_steps, seed=0), _FOR_NEW_PEOPLE),
-        "judge": changed(small_estimator(_JUDGE, judge_steps, seed=1), _FOR_NEW_PEOPLE),
-        "downstream": DownstreamConfig(
-            estimator=small_estimator(_DOWNSTREAM, 1200, seed=0),
-            per_subject=200,
-            pretrain=Stage(epochs=5, batch_size=24),
-            fine_tune=Stage(epochs=10, batch_size=24),
-        ),
+def _for_cpus(
+    task: EstimatorNetworkConfig, judge: str, steps: tuple[int, int], **changes: Any
+) -> dict[str, Config]:
+    networks = {"task": task, "judge": changed(task, {"architecture": judge})}
+    return {"downstream": _DOWNSTREAM} | {
+        name: changed(small_estimator(network, steps[seed], seed), changes)
+        for seed, (name, network) in enumerate(networks.items())
     }
 
 
+# A source may have only a few people to validate on, who choose badly among many checkpoints.
+_FOR_NEW_PEOPLE = {"augment": "strong", "validate_every": 5000}
 ESTIMATORS: dict[str, dict[str, Config]] = {
     "columbia": {"downstream": DownstreamConfig(per_subject=1600)},
-    "small": _for_cpus(3000, 4000),
-    "tiny": _for_cpus(1200, 1500),
+    "small": _for_cpus(_SIAMESE, "mirrored", (4000, 5000), **_FOR_NEW_PEOPLE),
+    "tiny": _for_cpus(_SIAMESE, "mirrored", (1000, 1000), **_FOR_NEW_PEOPLE),
 }
+FORMAT_1_ESTIMATORS = ESTIMATORS | {
+    "small": _for_cpus(_RESIDUAL, "plain", (3000, 4000)),
+    "tiny": _for_cpus(_RESIDUAL, "plain", (1200, 1500)),
+}
+"""Run folders of 0.1.0 were begun with these, and carry on with them."""

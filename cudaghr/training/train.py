@@ -1,7 +1,8 @@
 """The whole of `gaze train` and `gaze train-estimator`: from settings and files to a `Run`."""
 
 import sys
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -26,7 +27,7 @@ from ..models.card import ESTIMATOR, Card, Seen
 from ..models.estimator import VGG16, EstimatorNetworkConfig
 from .config import EstimatorConfig, MethodConfig, TrainingConfig
 from .methods.estimator import EstimatorModule
-from .methods.registry import DEFAULT_METHOD, config_for, method_for
+from .methods.registry import DEFAULT_METHOD, config_for, format_1_config, method_for, preset_name
 from .module import TrainInputs
 from .run import TASK, Options, Outcome, Run
 from .run_folder import RunFolder
@@ -41,7 +42,7 @@ def train(
     output: AnyPath | None = None,
     *,
     method: str = DEFAULT_METHOD,
-    preset: str = "paper",
+    preset: str | None = None,
     config: Changes = None,
     task_net: ModelLike | None = None,
     init: ModelLike | None = None,
@@ -56,22 +57,28 @@ def train(
     `source` is a labelled strip file, and `target` one whose labels are never used. Without a
     target, the source's own pictures take its place. `config` changes the preset's settings.
     The run stops after `steps`, and the same call carries on from where it stopped, also past
-    the preset's end. `judge` only adds scores to the log.
+    the preset's end. `init` is a model to fine-tune, at a tenth of the preset's rate. `judge` only
+    adds scores to the log.
     """
     options, target = options or Options(), target if method_for(method).uses_target else None
+    preset = preset_name(preset, method)
     if preset in method_for(method).needs_init and init is None:
         raise GazeError(f"The {preset} preset starts from a trained model. Give it with --init.")
     if steps is not None and steps < 1:
         raise GazeError("--steps must be at least 1.")
-    settings = config_for(preset, config, method)
+    settings = config_for(preset, config, method, fine_tunes=init is not None)
     estimators = [*settings.helpers, *[TASK] * (not (task_net or init))]
     if task_steps is not None and not estimators:
         raise GazeError("--task-steps has no use when --task-net or --init gives that network.")
     lengths = {name: {"schedule": {"steps": task_steps}} for name in estimators}
-    settings = changed(settings, {"seed": seed, **lengths})
     domains = Domains.open(source, target, settings.fewest_strips, settings.equalized)
     folder = Path(output or RUNS / run_name(method, preset, target))
-    run = method_run(method, settings, domains, folder, task_net, init, steps)
+
+    def planned(settings: MethodConfig) -> Run:
+        settings = changed(settings, {"seed": seed, **lengths})
+        return method_run(method, settings, domains, folder, task_net, init, steps)
+
+    run = _or_as_begun(planned(settings), lambda: planned(format_1_config(preset, config, method)))
     if not run.folder.resumed(run.identity):
         refuse_models(folder / MODEL_FILE, init, task_net, judge)
     if options.dry_run:
@@ -99,14 +106,26 @@ def train_estimator(
     It is the preset's task network, or with `judge` one of another architecture and seed.
     `steps` is the length of its schedule.
     """
-    whole, file = config_for(preset, config), open_checked(source)
-    base = whole.judge if judge else whole.task
-    equalized = whole.equalized and base.equalized
-    settings = changed(base, {"seed": seed, "schedule": {"steps": steps}, "equalized": equalized})
+    settings, file = config_for(preset, config), open_checked(source)
     prefix = RUNS / ("judge" if judge else "task-net")
-    return estimator_run(settings, file, source_split(file), prefix, output).train(
-        options or Options()
-    )
+
+    def planned(whole: MethodConfig) -> Run:
+        base = whole.judge if judge else whole.task
+        changes = {"seed": seed, "schedule": {"steps": steps}}
+        own = changed(base, changes | {"equalized": whole.equalized and base.equalized})
+        return estimator_run(own, file, source_split(file), prefix, output)
+
+    run = _or_as_begun(planned(settings), lambda: planned(format_1_config(preset, config)))
+    return run.train(options or Options())
+
+
+def _or_as_begun(run: Run, as_format_1: Callable[[], Run]) -> Run:
+    """A folder in which 0.1.0 began the same line carries on with the settings of then."""
+    if run.folder.stored_config() and not run.folder.resumed(run.identity):
+        with suppress(GazeError):  # Those settings may not fit these files.
+            if run.folder.resumed((earlier := as_format_1()).identity):
+                return earlier
+    return run
 
 
 def run_name(method: str, preset: str, target: AnyPath | None) -> str:

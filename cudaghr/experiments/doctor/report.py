@@ -17,7 +17,7 @@ from ...locations import RUNS
 from ...runtime import compiling
 from ...runtime.hardware import Hardware, pick_device
 from ...runtime.runtime import Runtime
-from ...training.methods.registry import DEFAULT_METHOD, config_for, method_for
+from ...training.methods.registry import DEFAULT_METHOD, config_for, method_for, preset_name
 from ...training.run import Options, Run
 from . import machine
 from .stages import rendered_domains, stages
@@ -84,11 +84,12 @@ def doctor(
     output: AnyPath = RUNS,
     *,
     method: str = DEFAULT_METHOD,
-    preset: str = "paper",
+    preset: str | None = None,
     config: Changes = None,
     options: Options | None = None,
 ) -> Report:
     """Check that this machine can train that preset into `output`, and estimate the time."""
+    preset = preset_name(preset, method)
     settings = config_for(preset, config, method).for_strips(_GAZECAPTURE_STRIPS)
     options, report = options or Options(), Report(method, preset, machine.versions())
     with report.checking("versions"):

@@ -52,10 +52,14 @@ def edited_strips(
             edited[~chosen] = equalize_all(strips[~chosen], model.card.equalized and not equalized)
         return edited, np.where(chosen[:, None], wanted, labels)
     chosen = np.array([stats.admits(o) for o in map(target.obstacle, own, blinks)])
-    edited, own, gaze = strips.copy(), own[chosen], target.wanted(own[chosen])[:, :2]
-    found = changes(model, strips[chosen], own, gaze, labels[chosen, 2:], equalized)
-    for row, change in zip(np.flatnonzero(chosen), found, strict=True):
-        change.paste(edited[row])
+    edited, own, asked = strips.copy(), own[chosen], target.wanted(own[chosen])
+    if "flow" in model.card.abilities and (equalized or not model.card.equalized):
+        # Its strips are made of the input's own pixels already.
+        edited[chosen] = model.variants(strips[chosen], asked[:, None], equalized, own)[:, 0]
+    else:
+        found = changes(model, strips[chosen], own, asked[:, :2], labels[chosen, 2:], equalized)
+        for row, change in zip(np.flatnonzero(chosen), found, strict=True):
+            change.paste(edited[row])
     return edited, np.where(chosen[:, None], target.wanted(labels), labels)
 
 

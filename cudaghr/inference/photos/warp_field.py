@@ -1,8 +1,9 @@
-"""Carrying the change between two drawn strips over to a photo.
+"""Carrying a model's change of gaze over to a photo, at the photo's own resolution.
 
-A network's strips are equalized, and softer than the photo. Adding their difference would leave
-the old iris as a ghost. So the photo's own pixels move as the drawing's did, each iris in one
-piece, and only the shading that movement cannot explain is added.
+A model with a flow gives that directly. Any other draws a strip before and after. Those are
+equalized, and softer than the photo, and adding their difference would leave the old iris as a
+ghost. So the photo's own pixels move as the drawing's did, each iris in one piece, and only the
+shading that movement cannot explain is added.
 """
 
 from dataclasses import dataclass
@@ -43,7 +44,7 @@ class WarpField:
     flow: np.ndarray
     """The way to the pixel whose colour it takes."""
     shading: np.ndarray
-    """Grey levels to add."""
+    """Levels to add to red, green and blue."""
 
     def toward(self, other: "WarpField", share: float) -> "WarpField":
         pairs = (self.flow, other.flow), (self.shading, other.shading)
@@ -51,7 +52,7 @@ class WarpField:
 
     def paste(self, image: np.ndarray, to_image: np.ndarray | None = None) -> None:
         """In place. `to_image` is the homography from the strip, unless `image` is that strip."""
-        grid = _grid(*self.shading.shape)
+        grid = _grid(*self.shading.shape[:2])
         places, shading, left, top = grid + self.flow, self.shading, 0, 0
         if to_image is not None:
             before, after = (cv2.perspectiveTransform(p, to_image) for p in (grid, places))
@@ -61,15 +62,14 @@ class WarpField:
             if size.min() < 1:
                 return
             to_part = np.array([[1, 0, -left], [0, 1, -top], [0, 0, 1]]) @ to_image
-            across, down, shading = cv2.split(
-                cv2.warpPerspective(np.dstack([after - before, shading]), to_part, size.tolist())
-            )
+            across, down = cv2.split(cv2.warpPerspective(after - before, to_part, size.tolist()))
+            shading = cv2.warpPerspective(shading, to_part, size.tolist())
             across += np.arange(size[0], dtype=np.float32)
             down += np.arange(size[1], dtype=np.float32)[:, None]
             places = cv2.merge([across, down])
         part = image[top:, left:][: shading.shape[0], : shading.shape[1]]
         moved = cv2.remap(part, places, None, cv2.INTER_CUBIC, borderMode=cv2.BORDER_REPLICATE)
-        part[:] = cv2.add(moved, cv2.merge([shading] * 3), dtype=cv2.CV_8U)
+        part[:] = cv2.add(moved, shading, dtype=cv2.CV_8U)
 
 
 def changes(
@@ -81,6 +81,9 @@ def changes(
     equalized: bool = False,
 ) -> list[WarpField]:
     """From the model's `own` (N, 4) readings to `gaze`. `heads` come from the landmarks."""
+    if "flow" in model.card.abilities:
+        fields = zip(*model.flow(strips, gaze, equalized, own), heads, strict=True)
+        return [_around_the_eyes(*each, model.card.virtual_camera) for each in fields]
     asked = np.stack([own, np.c_[gaze, own[:, 2:]]], 1)
     drawn = model.variants(strips, asked, equalized, own)
     return [
@@ -102,12 +105,27 @@ def eye_mask(head: np.ndarray, crop: VirtualCamera = STRIP) -> np.ndarray:
     )
 
 
+def _around_the_eyes(
+    flow: np.ndarray, residual: np.ndarray, head: np.ndarray, crop: VirtualCamera
+) -> WarpField:
+    """Landmarks follow the lids, so a model learns to shift the whole strip a little with the gaze.
+
+    A face in a photo stays where it is, so that shift is taken out.
+    """
+    mask = eye_mask(head, crop)[..., None]
+    shift = np.tensordot(1 - mask[..., 0], flow, 2) / max(1, (1 - mask).sum())
+    back, size = np.c_[np.eye(2), shift], (crop.width, crop.height)
+    fields = (flow - shift, residual)
+    moved = (cv2.warpAffine(f, back, size, borderMode=cv2.BORDER_REPLICATE) for f in fields)
+    return WarpField(*(field * mask for field in moved))
+
+
 def _between(
     strip: np.ndarray, drawn: np.ndarray, gazes: np.ndarray, head: np.ndarray, card: Card
 ) -> WarpField:
     crop, grid = card.virtual_camera, _grid(*strip.shape[:2])
     if np.array_equal(*gazes):
-        return WarpField(np.zeros_like(grid), np.zeros_like(grid[..., 0]))
+        return WarpField(np.zeros_like(grid), np.zeros(strip.shape, np.float32))
     mm, corners = crop.focal / crop.distance, eye_corners(head, crop).reshape(2, 2, 2)
     soft_mask = eye_mask(head, crop)
     real, old, new = (cv2.cvtColor(image, cv2.COLOR_RGB2GRAY) for image in (strip, *drawn))
@@ -127,7 +145,8 @@ def _between(
         cv2.LUT(old, tones), grid + flow, None, cv2.INTER_LINEAR, borderMode=cv2.BORDER_REPLICATE
     )
     shading = cv2.GaussianBlur(cv2.LUT(new, tones) - explained, (0, 0), _SHADING_BLUR * mm)
-    return WarpField(flow, shading * (1 - (1 - _IRIS_SHADING) * rigid) * soft_mask)
+    shading = shading * (1 - (1 - _IRIS_SHADING) * rigid) * soft_mask
+    return WarpField(flow, cv2.merge([shading] * 3))
 
 
 def _optical_flow(start: np.ndarray, end: np.ndarray) -> np.ndarray:

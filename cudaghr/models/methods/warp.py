@@ -56,7 +56,9 @@ class Warped(NamedTuple):
 def sampled(images: Tensor, flow: Tensor) -> Tensor:
     """Return each pixel from `flow` pixels away, bilinearly. The border repeats."""
     rows, columns = images.shape[2:]
-    across, down = (torch.arange(side).to(flow) for side in (columns, rows))
+    across, down = (
+        torch.arange(side, dtype=flow.dtype, device=flow.device) for side in (columns, rows)
+    )
     places = [
         torch.add((2 * along + 1) / side - 1, flow[:, axis], alpha=2 / side)
         for axis, (along, side) in enumerate([(across, columns), (down[:, None], rows)])

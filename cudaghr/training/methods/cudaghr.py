@@ -1,6 +1,6 @@
 """One step of CUDA-GHR (section 3). In every joined batch, the source comes before the target."""
 
-from typing import Any, Literal
+from typing import Any, Literal, Self
 
 import numpy as np
 import torch
@@ -19,7 +19,15 @@ from ...nn.layers import frozen, placed
 from ...nn.perceptual import random_features, vgg16
 from ...runtime.runtime import Runtime
 from ..config import MethodConfig, Schedule
-from ..module import Batch, Method, ParamGroup, RedirectorModule, TrainInputs, Update
+from ..module import (
+    Batch,
+    Method,
+    ParamGroup,
+    RedirectorModule,
+    TrainInputs,
+    Update,
+    without_losses,
+)
 from ..presets import TINY_DENSENET, short_schedule
 
 DOMAINS = ("source", "target")
@@ -57,6 +65,9 @@ class CudaGhrConfig(MethodConfig):
         since = (step + 1) / self.schedule.steps - self.consistency_from
         risen = since / self.consistency_rise if self.consistency_rise else float(since > 0)
         return self.weights.consistency * min(1, max(0, risen))
+
+    def for_fine_tuning(self) -> Self:
+        return changed(super().for_fine_tuning(), {"consistency_from": 0, "consistency_rise": 0})
 
     def pretrained(self) -> list[str]:
         return ["vgg16"] * (self.perceptual_network == "vgg16")
@@ -228,6 +239,8 @@ METHOD = Method(
         "tiny": _TINY,
     },
     uses_target=True,
-    ablations=("perceptual", "consistency", "feature", "reconstruction", "adversarial"),
+    ablations=without_losses(
+        "perceptual", "consistency", "feature", "reconstruction", "adversarial"
+    ),
     needs_init=("columbia",),
 )

@@ -4,11 +4,12 @@ from typing import Any
 
 from gazeprep.errors import GazeError
 
-from ...config import Changes, from_preset
+from ...config import Changes, Config, from_preset
 from ...models.card import ESTIMATOR
 from ...models.registry import ARCHITECTURES
+from ..config import MethodConfig
 from ..module import Method
-from ..presets import ESTIMATORS
+from ..presets import ESTIMATORS, FORMAT_1_ESTIMATORS
 from . import cudaghr, faze, sted, warp
 
 DEFAULT_METHOD = "cudaghr"
@@ -34,8 +35,29 @@ def method_for(name: str) -> Method:
     return METHODS[name]
 
 
-def config_for(preset: str, changes: Changes = None, method: str = DEFAULT_METHOD) -> Any:
-    """Return a method's settings for a preset, with any changes."""
+def preset_name(preset: str | None, method: str) -> str:
+    """Without a name, it is the method's first preset, which is its largest."""
+    return preset or next(iter(method_for(method).presets))
+
+
+def config_for(
+    preset: str, changes: Changes = None, method: str = DEFAULT_METHOD, fine_tunes: bool = False
+) -> Any:
+    """Return a method's settings for a preset, with any changes.
+
+    `fine_tunes` is for a run that starts from a trained model. The changes come after that.
+    """
+    presets = _presets(method, ESTIMATORS)
+    if fine_tunes and preset not in method_for(method).needs_init:
+        presets = {name: own.for_fine_tuning() for name, own in presets.items()}
+    return from_preset(presets, preset, changes)
+
+
+def format_1_config(preset: str, changes: Changes = None, method: str = DEFAULT_METHOD) -> Any:
+    """Return the settings that 0.1.0 made of the same options, to find a run that it began."""
+    return from_preset(_presets(method, FORMAT_1_ESTIMATORS), preset, changes)
+
+
+def _presets(method: str, estimators: dict[str, dict[str, Config]]) -> dict[str, MethodConfig]:
     presets = method_for(method).presets.items()
-    whole = {name: own.model_copy(update=ESTIMATORS.get(name)) for name, own in presets}
-    return from_preset(whole, preset, changes)
+    return {name: own.model_copy(update=estimators.get(name)) for name, own in presets}

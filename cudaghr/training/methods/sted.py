@@ -11,7 +11,7 @@ import torch.nn.functional as F
 from pydantic import NonNegativeFloat, PositiveInt, model_validator
 from torch import Tensor
 
-from ...config import Config
+from ...config import Config, changed
 from ...data.images import to_images
 from ...data.samplers import PairSampler
 from ...models.estimator import VGG16
@@ -63,6 +63,9 @@ class StedConfig(MethodConfig):
     )
     helpers: ClassVar[dict[str, str]] = {"loss_network": "loss-net"}
     uses_target: ClassVar[bool] = False
+
+    def for_fine_tuning(self) -> Self:
+        return changed(super().for_fine_tuning(), {"adversarial_rise": 1})
 
     @model_validator(mode="after")
     def _can_train(self) -> Self:

@@ -3,7 +3,7 @@
 A share of the pairs comes from the target, with the task network's readings as their labels.
 """
 
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 import torch
@@ -24,7 +24,7 @@ from ...nn.perceptual import ResNetDistance
 from ...nn.photometric import relit, roughness, structure_error
 from ...runtime.runtime import Runtime
 from ..config import MethodConfig
-from ..module import Batch, Method, RedirectorModule, TrainInputs, Update
+from ..module import Batch, Method, RedirectorModule, TrainInputs, Update, without_losses
 from ..presets import short_schedule
 
 _VARIATION_STREAM = 2
@@ -52,6 +52,9 @@ class WarpConfig(MethodConfig):
     """Give each partner the result's light before they are compared."""
     features_from: float = Field(default=0.15, ge=0, le=1)
     """The share of the run without the two losses that need a network, and so cost the most."""
+
+    def for_fine_tuning(self) -> Self:
+        return changed(super().for_fine_tuning(), {"features_from": 0})
 
     def pretrained(self) -> list[str]:
         return ["resnet18"] * bool(self.weights.perceptual)
@@ -148,4 +151,12 @@ METHOD = Method(
         "tiny": _TINY,
     },
     uses_target=True,
+    ablations={
+        "head-stage": {"networks": {"head_stage": False}},
+        "mirror": {"networks": {"mirror": False}},
+        "residual": {"networks": {"residual": False}},
+        **without_losses("perceptual", "consistency"),
+        "relighting": {"relight": False},
+        "adaptation": {"target_share": 0},
+    },
 )
