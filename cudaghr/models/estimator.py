@@ -21,20 +21,19 @@ from ..nn.kernels.norm import InstanceNorm
 from ..nn.layers import kaiming_linear
 from ..nn.perceptual import VGG16_DEPTHS, vgg_stages
 from ..nn.pretrained import imagenet_weights
-from .contrast_net import MirroredNet, SiameseNet
+from .siamese_net import SiameseNet
 
 _RELU = 0.0
-_CONTRAST_NETS = {"siamese": SiameseNet, "mirrored": MirroredNet}
 
 
 class EstimatorNetworkConfig(Config):
     """A network that reads gaze and head pose from a strip."""
 
-    architecture: Literal["bottleneck", "residual", "plain", "vgg", "siamese", "mirrored"] = (
+    architecture: Literal["bottleneck", "residual", "plain", "vgg", "siamese", "siamese-plain"] = (
         "bottleneck"
     )
-    """ResNet-50's blocks or ResNet-18's, a batch-norm stack for a judge, VGG's, or one of the two
-    small networks that see only local contrast."""
+    """ResNet-50's blocks or ResNet-18's, a batch-norm stack for a judge, VGG's, or a small network
+    that sees only local contrast, with shortcuts or without."""
     widths: Four = (64, 128, 256, 512)
     depths: Four = (3, 4, 6, 3)
     downscale: Literal[1, 2] = 1
@@ -160,14 +159,13 @@ class Estimator(nn.Module):
         self.size = working_size(crop, config.downscale)
         if config.architecture == "vgg" and min(self.size) < 32:
             raise GazeError("A vgg halves its input five times, so it needs sides of 32 or more.")
+        self._is_siamese = self.gains_from_half = config.architecture.startswith("siamese")
         trunks: dict[str, Any] = {"plain": partial(PlainNet, size=self.size), "vgg": VggNet}
-        self.gains_from_half = config.architecture in _CONTRAST_NETS
-        if config.architecture in _CONTRAST_NETS:
+        if self._is_siamese:
             if min(self.size) < 8:
-                raise GazeError(f"A {config.architecture} network needs sides of 8 or more.")
-            self.trunk = _CONTRAST_NETS[config.architecture](
-                config.widths, config.depths, self.size
-            )
+                raise GazeError("A siamese network needs sides of 8 or more.")
+            plain = config.architecture == "siamese-plain"
+            self.trunk: Any = SiameseNet(config.widths, config.depths, self.size, plain)
         else:
             self.trunk = trunks.get(config.architecture, ResNet)(config)
         self.head = (kaiming_linear if config.architecture == "vgg" else nn.Linear)(
@@ -176,7 +174,7 @@ class Estimator(nn.Module):
 
     def forward(self, images: Tensor) -> Tensor:
         angles = self._angles(self.trunk(resized(images, self.size)))
-        if not getattr(self.trunk, "reads_mirror", False):
+        if not self._is_siamese:
             return angles
         plain, mirrored = angles.unflatten(0, (2, -1)).unbind()
         return (plain + with_yaws_negated(mirrored)) / 2

@@ -42,15 +42,16 @@ class WarpNetworkConfig(NetworkConfig):
 
 
 class Warped(NamedTuple):
-    turned: Tensor
-    """The images after the head stage."""
+    images: Tensor
     flow: Tensor
     """(N, 2, H, W): the way from each pixel, across and down, to its source in `turned`."""
-    moved: Tensor
-    images: Tensor
-    """`moved` plus the residual."""
-    fields: list[Tensor]
-    """Every flow as its network gave it, for a penalty on roughness."""
+    residual: Tensor
+    turned: Tensor
+    """The images after the head stage."""
+    mixing: Tensor
+    """How evenly the image and its mirror image are mixed, from 0 to 1. An even mix is a ghost."""
+    coarse_flow: Tensor
+    """The flow before it is enlarged."""
 
 
 def sampled(images: Tensor, flow: Tensor) -> Tensor:
@@ -84,10 +85,8 @@ class Warp(nn.Module):
                 f"These networks need a crop whose sides are multiples of {multiple}, "
                 f"and not {crop.width}x{crop.height}."
             )
-        # For each patch: a flow, a gain and two tints on a 2x2 grid, and every pixel's shade.
-        self.eyes = GatedUNet(
-            3, 4 * 5 + patch**2, patch, config.eye_widths, config.depth, self.size
-        )
+        # For each patch, on a 2x2 grid: a flow, a shade and two tints.
+        self.eyes = GatedUNet(3, 4 * 5, patch, config.eye_widths, config.depth, self.size)
         # A model that learns from grey strips then ignores colour, and so keeps it.
         self.eyes.stem.weight.data[:, 1:] = 0
         if config.head_stage:  # Two flows, the mirror image's share and a gain, on a 2x2 grid.
@@ -105,32 +104,27 @@ class Warp(nn.Module):
     def flow(self, images: Tensor, input_angles: Tensor, gaze: Tensor) -> tuple[Tensor, Tensor]:
         """Return the (N, 2, H, W) flow and the (N, 3, H, W) residual that give (N, 2) `gaze`."""
         result = self.warped(images, input_angles, torch.cat([gaze, input_angles[:, 2:]], 1))
-        return result.flow, result.images - result.moved
+        return result.flow, result.residual
 
     def warped(self, images: Tensor, start: Tensor, end: Tensor) -> Warped:
         """Take images from their own (N, 4) angles to others."""
-        images, fields = resized(images, self.size).contiguous(), []
+        images, mixing = resized(images, self.size).contiguous(), images.new_zeros(())
         grey = luma(images)
         mean = grey.mean((2, 3), keepdim=True)
         spread = ((grey - mean).square().mean((2, 3), keepdim=True) + 1e-3).sqrt()
         rows = self._turning(start, end)
         if rows is not None:
             standard = (grey[rows] - mean[rows]) / spread[rows]
-            turned, flows = self._turned(images[rows], standard, start[rows], end[rows])
+            turned, mixed = self._turned(images[rows], standard, start[rows], end[rows])
             images = turned if isinstance(rows, slice) else images.index_copy(0, rows, turned)
-            grey, fields = luma(images), [flows]
+            grey, mixing = luma(images), mixed.sum() / len(images)
         seen = torch.cat([grey - mean, images[:, ::2] - images[:, 1:2]], 1) / spread
-        outputs = self.eyes(channels_last(seen), start, end, end - start)
-        coarse = F.pixel_shuffle(outputs[:, :20], 2)
-        flow, gain, red, blue = _enlarged(coarse, images).split([2, 1, 1, 1], 1)
-        flow = _EYE_PIXELS * flow
-        result = moved = sampled(images, flow)
-        if self.config.residual:
-            shade = F.pixel_shuffle(outputs[:, 20:], self.config.patch)
-            paint = torch.cat([shade + red, shade - red - blue, shade + blue], 1)
-            # A gain of -1 removes what was moved there, such as an iris where white belongs.
-            result = torch.addcmul(moved, moved - mean, gain).addcmul_(paint, spread / 2)
-        return Warped(images, flow, moved, result, [*fields, coarse[:, :2]])
+        coarse = F.pixel_shuffle(self.eyes(channels_last(seen), start, end, end - start), 2)
+        flow, (shade, red, blue) = _EYE_PIXELS * coarse[:, :2], coarse[:, 2:].split(1, 1)
+        paint = torch.cat([shade + red, shade - red - blue, shade + blue], 1) * (spread / 2)
+        fine, residual = _enlarged(torch.cat([flow, paint], 1), images).split([2, 3], 1)
+        residual = residual if self.config.residual else torch.zeros_like(residual)
+        return Warped(sampled(images, fine) + residual, fine, residual, images, mixing, flow)
 
     def _turning(self, start: Tensor, end: Tensor) -> Tensor | slice | None:
         """The rows that need the head stage. For the others it would change nothing."""
@@ -150,11 +144,12 @@ class Warp(nn.Module):
         coarse = F.pixel_shuffle(self.head(both, start, end, turn), 2)
         flow, mirror_flow, share, gain = _enlarged(coarse, images).split([2, 2, 1, 1], 1)
         turned = sampled(images, _HEAD_PIXELS * flow)
+        most = (4 * turn.abs().sum(1)).tanh()[:, None, None, None] * self.config.mirror
+        share = (2 * share - 1).sigmoid()
         if self.config.mirror:
-            most = (4 * turn.abs().sum(1)).tanh()[:, None, None, None]
-            mirrored = sampled(images.flip(3), _HEAD_PIXELS * mirror_flow)
-            turned = turned.lerp(mirrored, most * (2 * share - 1).sigmoid())
-        return torch.addcmul(turned, turned + 1, gain, value=0.3), coarse[:, :4]
+            turned = turned.lerp(sampled(images.flip(3), _HEAD_PIXELS * mirror_flow), most * share)
+        mixed = (4 * most * share * (1 - share)).mean((1, 2, 3))
+        return torch.addcmul(turned, turned + 1, gain, value=0.3), mixed
 
 
 ARCHITECTURE = Architecture(

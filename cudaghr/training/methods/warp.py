@@ -28,6 +28,7 @@ from ..module import Batch, Method, RedirectorModule, TrainInputs, Update, witho
 from ..presets import short_schedule
 
 _VARIATION_STREAM = 2
+_LATE_LOSSES = ("perceptual", "consistency", "ghosting")
 _EYE_WEIGHT, _EYE_REACH_MM = 3, np.array([13, 5])
 """An eye's pixels count this much more, within a Gaussian that is so wide and so high."""
 
@@ -36,10 +37,11 @@ class Weights(Config):
     pixels: NonNegativeFloat = 1
     structure: NonNegativeFloat = 1
     perceptual: NonNegativeFloat = 10
-    consistency: NonNegativeFloat = 0.02
+    consistency: NonNegativeFloat = 0.005
     """For each degree between the task network's readings of the result and of the partner."""
     coarse: NonNegativeFloat = 0.5
-    smoothness: NonNegativeFloat = 0.08
+    smoothness: NonNegativeFloat = 0.02
+    ghosting: NonNegativeFloat = 0.05
 
 
 class WarpConfig(MethodConfig):
@@ -50,11 +52,14 @@ class WarpConfig(MethodConfig):
     target_share: float = Field(default=0.125, ge=0, le=1)
     relight: bool = True
     """Give each partner the result's light before they are compared."""
-    features_from: float = Field(default=0.15, ge=0, le=1)
-    """The share of the run without the two losses that need a network, and so cost the most."""
+    late_from: float = Field(default=0.15, ge=0, le=1)
+    """The share of the run without the late losses, while the flows find their way.
+
+    Two of them need a network, and cost the most. The third would settle the mirror's share early.
+    """
 
     def for_fine_tuning(self) -> Self:
-        return changed(super().for_fine_tuning(), {"features_from": 0})
+        return changed(super().for_fine_tuning(), {"late_from": 0})
 
     def pretrained(self) -> list[str]:
         return ["resnet18"] * bool(self.weights.perceptual)
@@ -95,17 +100,17 @@ class WarpModule(RedirectorModule):
         rng = np.random.default_rng([self.config.seed, _VARIATION_STREAM, step])
         dice = rng.random((self.batch_size, 4))[self.share]
         pixels, labels = varied_pairs(np.array(pixels), self.source.labels[source], dice)
-        is_late = step >= self.config.features_from * self.schedule.steps
+        is_late = step >= self.config.late_from * self.schedule.steps
         weights = dict(self.config.weights)
-        costly = tuple(name for name in ("perceptual", "consistency") if weights[name] and is_late)
-        return {"pixels": pixels, "labels": labels, "costly": costly} | self.loss_weights(weights)
+        late = tuple(name for name in _LATE_LOSSES if weights[name] and is_late)
+        return {"pixels": pixels, "labels": labels, "late": late} | self.loss_weights(weights)
 
     def step(self, batch: Batch, update: Update) -> dict[str, Tensor]:
-        losses = self._fast_losses(batch["pixels"], batch["labels"], batch["costly"])
+        losses = self._fast_losses(batch["pixels"], batch["labels"], batch["late"])
         update("redirector", self.weighted_sum(losses, batch))
         return losses
 
-    def _losses(self, pixels: Tensor, labels: Tensor, costly: tuple[str, ...]) -> dict[str, Tensor]:
+    def _losses(self, pixels: Tensor, labels: Tensor, late: tuple[str, ...]) -> dict[str, Tensor]:
         images = self.images(pixels.flatten(0, 1)).contiguous().unflatten(0, (2, -1))
         if labels.shape[1] < images.shape[1]:
             readings = self._task(images[:, labels.shape[1] :].flatten(0, 1))
@@ -123,11 +128,13 @@ class WarpModule(RedirectorModule):
             "structure": structure_error(luma(made), luma(real), self._importance),
             # This alone sees the partner's own light, whose median over pairs is the input's.
             "coarse": (torch.stack(coarse).abs() * scale).mean(),
-            "smoothness": roughness(result.fields[-1]),
+            "smoothness": roughness(result.coarse_flow),
         }
-        if "perceptual" in costly:
+        if "ghosting" in late:
+            losses["ghosting"] = result.mixing
+        if "perceptual" in late:
             losses["perceptual"] = self._perceptual(made, real)
-        if "consistency" in costly:
+        if "consistency" in late:
             errors = label_errors(self._task(result.images), self._task(partners))
             losses["consistency"] = errors.sum(1).mean()
         return losses
@@ -145,9 +152,9 @@ METHOD = Method(
             networks=_FULL_NETWORKS,
             schedule=changed(short_schedule(200_000, 5e-4), {"warm_up": 1000}),
             batch_size=32,
-            features_from=0.01,
+            late_from=0.01,
         ),
-        "small": changed(_TINY, {"schedule": {"steps": 12_000}, "features_from": 0.1}),
+        "small": changed(_TINY, {"schedule": {"steps": 12_000}, "late_from": 0.1}),
         "tiny": _TINY,
     },
     uses_target=True,

@@ -1,6 +1,7 @@
-"""Small estimator trunks that carry over to new people, because they see only local contrast."""
+"""A small estimator's trunk that carries over to new people, because it sees only local contrast."""
 
 import math
+from itertools import pairwise
 
 import torch
 import torch.nn.functional as F
@@ -48,31 +49,29 @@ class _Stage(nn.Module):
         return features
 
 
-def _stages(stem: nn.Module, widths: Four, depths: Four, shortcuts: bool) -> nn.Sequential:
-    """The stem gives a quarter of the size, and each later stage halves that."""
-    entries = [stem, *(_layer(widths[at], widths[at + 1], 2) for at in range(3))]
-    return nn.Sequential(
-        *(_Stage(*each, shortcuts) for each in zip(entries, widths, depths, strict=True))
-    )
-
-
-def _cells(rows: int, columns: int) -> int:
-    return math.ceil(rows // 4 / 8) * math.ceil(columns // 4 / 8)
-
-
 class SiameseNet(nn.Module):
-    """One ResNet reads the left half and the mirrored right half, so each eye teaches both.
+    """One trunk reads the left half and the mirrored right half, so each eye teaches both.
 
-    It returns the features of the N images, and then those of their mirror images.
+    It returns the features of the N images, and then those of their mirror images. The `plain`
+    trunk is a judge's: it sees half the resolution, and has no shortcuts.
     """
 
-    outputs, reads_mirror = _FEATURES, True
+    outputs = _FEATURES
 
-    def __init__(self, widths: Four, depths: Four, size: Size) -> None:
+    def __init__(self, widths: Four, depths: Four, size: Size, plain: bool) -> None:
         super().__init__()
         self._half = size[1] // 2
-        self.stages = _stages(_layer(1, widths[0], 4, 8), widths, depths, shortcuts=True)
-        self.dense = nn.Linear(_cells(size[0], self._half) * widths[-1], _FEATURES)
+        # Either stem gives a quarter of the size, and each later stage halves that.
+        if plain:
+            stem = nn.Sequential(nn.AvgPool2d(2), *_layer(1, widths[0], 2, 6))
+        else:
+            stem = _layer(1, widths[0], 4, 8)
+        entries = [stem, *(_layer(*each, 2) for each in pairwise(widths))]
+        self.stages = nn.Sequential(
+            *(_Stage(*each, not plain) for each in zip(entries, widths, depths, strict=True))
+        )
+        cells = math.prod(math.ceil(side // 4 / 8) for side in (size[0], self._half))
+        self.dense = nn.Linear(cells * widths[-1], _FEATURES)
         self.joined = nn.Linear(2 * _FEATURES, _FEATURES)
 
     def forward(self, images: Tensor) -> Tensor:
@@ -83,29 +82,3 @@ class SiameseNet(nn.Module):
         both = torch.cat([torch.cat([left, right], 1), torch.cat([right, left], 1)])
         with torch.autocast(images.device.type, enabled=False):
             return F.relu(self.joined(both))
-
-
-class MirroredNet(nn.Module):
-    """A judge's trunk, which has no shortcuts and reads the whole image.
-
-    Once trained, it also returns the features of the mirror images, as `SiameseNet` does.
-    """
-
-    outputs = _FEATURES
-
-    def __init__(self, widths: Four, depths: Four, size: Size) -> None:
-        super().__init__()
-        first = math.ceil(widths[0] / 2)
-        stem = nn.Sequential(_layer(1, first, 2, 4), nn.ReLU(), _layer(first, widths[0], 2, 4))
-        self.stages = _stages(stem, widths, depths, shortcuts=False)
-        self.dense = nn.Linear(_cells(*size) * widths[-1], _FEATURES)
-
-    @property
-    def reads_mirror(self) -> bool:
-        return not self.training
-
-    def forward(self, images: Tensor) -> Tensor:
-        grey = local_contrast(images)
-        if self.reads_mirror:
-            grey = torch.cat([grey, grey.flip(3)])
-        return at_least_fp32(F.relu(self.dense(self.stages(channels_last(grey)).flatten(1))))
