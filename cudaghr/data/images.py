@@ -33,13 +33,13 @@ def to_images(
     pixels: Tensor, size: Size | None = None, dtype: torch.dtype = torch.float32
 ) -> Tensor:
     """This rounds once, to fp32, as the authors' loader does."""
-    images = pixels.permute(0, 3, 1, 2).float()
-    return (((resized(images, size) if size else images) - 127.5) / 127.5).to(dtype)
+    images = pixels.permute(0, 3, 1, 2).to(torch.float32, copy=True)
+    return (resized(images, size) if size else images).sub_(127.5).div_(127.5).to(dtype)
 
 
 def to_pixels(images: Tensor, crop: VirtualCamera) -> Tensor:
-    levels = (resized(images.float(), working_size(crop)) + 1) * 127.5
-    return levels.round().clamp(0, 255).to(torch.uint8).permute(0, 2, 3, 1)
+    levels = (resized(images.float(), working_size(crop)) + 1).mul_(127.5).round_().clamp_(0, 255)
+    return torch.stack(levels.to(torch.uint8).unbind(1), 3)
 
 
 def luma(images: Tensor) -> Tensor:

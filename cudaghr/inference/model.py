@@ -4,7 +4,7 @@ import os
 import time
 from collections.abc import Callable
 from functools import partial
-from typing import cast
+from typing import NamedTuple, cast
 
 import numpy as np
 import torch
@@ -17,11 +17,18 @@ from gazeprep.runtime.machine import return_freed_memory
 from ..data.datasets import Strips
 from ..data.images import equalize_all, to_images, to_pixels
 from ..models.bundle import Bundle, ModelLike, digest, short_hash
-from ..runtime.hardware import Hardware, is_large
+from ..runtime.hardware import Hardware, a_core_each, is_large
+from .flow import enlarged, moved
 
 _LARGE_CHUNK, _SMALL_CHUNK, _GPU_CHUNK = 16, 32, 128
 """Strips at a time. A network on a CPU is fastest while its features stay in the cache."""
 _TIDY_SECONDS = 10
+
+
+class _Chunk(NamedTuple):
+    rows: slice
+    pixels: np.ndarray
+    images: Tensor
 
 
 def load(path: ModelLike, precision: str | None = None, device: str | None = None) -> "Model":
@@ -73,14 +80,14 @@ class Model:
 
     def estimate(self, pixels: ArrayLike, equalized: bool = False) -> tuple[np.ndarray, np.ndarray]:
         """Return the gaze and the head pose of each strip, as two (N, 2) arrays."""
-        labels = self._run(lambda images, _: self._networks.estimate(images), pixels, equalized)
+        labels = self._run(lambda chunk: self._networks.estimate(chunk.images), pixels, equalized)
         return tuple(np.hsplit(labels.reshape(-1, 4).astype(np.float32), 2))  # type: ignore[return-value]
 
     def gaze_codes(self, pixels: ArrayLike, equalized: bool = False) -> np.ndarray:
         """Return the code that calibration reads gaze from, one row for each strip."""
         self.card.require("calibrate")
         return self._run(
-            lambda images, _: self._networks.redirector.gaze_code(images), pixels, equalized
+            lambda chunk: self._networks.redirector.gaze_code(chunk.images), pixels, equalized
         )
 
     def redirect(
@@ -117,12 +124,19 @@ class Model:
             self.card.require("head")
         networks, crop, count = self._networks, self.card.virtual_camera, wanted.shape[1]
 
-        def draw(images: Tensor, rows: slice) -> Tensor:
-            input_angles = partial(self._input_angles, images, rows, own)
+        def draw(chunk: _Chunk) -> Tensor:
+            images, rows = chunk.images, chunk.rows
+            input_angles = partial(self._input_angles, chunk, own)
             drawn = networks.redirector(images, images.new_tensor(wanted[rows]), input_angles)
             return to_pixels(drawn, crop).unflatten(0, (-1, count))
 
-        drawn = self._run(draw, pixels, equalized, count).astype(np.uint8, copy=False)
+        def move(chunk: _Chunk) -> np.ndarray:
+            pairs = zip(chunk.pixels, self._fields(chunk, wanted[:, 0, :2], own), strict=True)
+            return np.array([moved(strip, *enlarged(f, strip.shape)) for strip, f in pairs])
+
+        has_flow = "flow" in self.card.abilities and not self.hardware.is_gpu
+        work = move if has_flow and count == 1 and np.isnan(wanted[..., 2:]).all() else draw
+        drawn = self._run(work, pixels, equalized, count).astype(np.uint8, copy=False)
         return drawn.reshape(-1, count, crop.height, crop.width, 3)
 
     def flow(
@@ -139,40 +153,49 @@ class Model:
         `input_angles` gives the strips' (N, 4) labels, in place of the task network's estimate.
         """
         self.card.require("flow")
-        networks, crop = self._networks, self.card.virtual_camera
-        asked = checked_angles(gaze, "gaze", len(self._strips(pixels)))
+        strips = self._strips(pixels)
+        asked, shape = checked_angles(gaze, "gaze", len(strips)), strips.shape[1:]
+        flow, residual = (np.empty((*strips.shape[:3], n), np.float32) for n in (2, 3))
+        found = self._run(lambda chunk: self._fields(chunk, asked, input_angles), strips, equalized)
+        for row, fields in enumerate(found):
+            flow[row], residual[row] = enlarged(fields, shape)
+        return flow, residual
 
-        def fields(images: Tensor, rows: slice) -> Tensor:
-            start = self._input_angles(images, rows, input_angles)
-            flow, residual = networks.redirector.flow(images, start, images.new_tensor(asked[rows]))
-            return torch.cat([flow, 127.5 * residual], 1).movedim(1, -1)
+    def _fields(self, chunk: _Chunk, gaze: np.ndarray, given: np.ndarray | None) -> np.ndarray:
+        start, end = self._input_angles(chunk, given), chunk.images.new_tensor(gaze[chunk.rows])
+        fields = self._networks.redirector.flow(
+            chunk.images, start, end.where(~end.isnan(), start[:, :2])
+        )
+        fields[:, 2:] *= 127.5
+        return fields.cpu().numpy()
 
-        both = self._run(fields, pixels, equalized).astype(np.float32, copy=False)
-        both = both.reshape(-1, crop.height, crop.width, 5)
-        return both[..., :2].copy(), both[..., 2:].copy()
-
-    def _input_angles(self, images: Tensor, rows: slice, given: np.ndarray | None) -> Tensor:
+    def _input_angles(self, chunk: _Chunk, given: np.ndarray | None) -> Tensor:
         if given is None:
-            return self._networks.task_angles(images)
-        return images.new_tensor(given[rows])
+            return self._networks.task_angles(chunk.images)
+        return chunk.images.new_tensor(given[chunk.rows])
 
     def _run(
         self,
-        work: Callable[[Tensor, slice], Tensor],
+        work: Callable[[_Chunk], Tensor | np.ndarray],
         pixels: ArrayLike,
         equalized: bool,
         outputs: int = 1,
     ) -> np.ndarray:
         hardware, strips, results = self.hardware, self._strips(pixels), np.empty(0)
         size = max(1, self._chunk // outputs)
-        with torch.no_grad(), hardware.working(repeats=False), hardware.autocast():
-            for start in range(0, len(strips), size):
-                rows = slice(start, start + size)
-                chunk = equalize_all(strips[rows], self.card.equalized and not equalized)
-                found = (
-                    work(to_images(torch.from_numpy(chunk).to(hardware.device)), rows).cpu().numpy()
-                )
-                if not start:
+        parts = [slice(start, start + size) for start in range(0, len(strips), size)]
+
+        def run(rows: slice) -> np.ndarray:
+            taken = equalize_all(strips[rows], self.card.equalized and not equalized)
+            with torch.no_grad(), hardware.autocast():
+                images = to_images(torch.from_numpy(taken).to(hardware.device))
+                found = work(_Chunk(rows, taken, images))
+            return found.cpu().numpy() if isinstance(found, Tensor) else found
+
+        tasks = 0 if self.is_large or hardware.is_gpu else len(parts)
+        with hardware.working(repeats=False), a_core_each(tasks) as threads:
+            for rows, found in zip(parts, threads.map(run, parts), strict=True):
+                if not rows.start:
                     results = np.empty((len(strips), *found.shape[1:]), found.dtype)
                 results[rows] = found
                 if time.monotonic() > self._tidied + _TIDY_SECONDS:

@@ -23,7 +23,8 @@ class Architecture:
     `redirector(images, target_angles, input_angles)`. It takes (N, 3, H, W) images from -1 to 1,
     (N, K, 4) angles in which NaN keeps an image's own, and a function that gives those (N, 4).
     It returns N * K images. With the ability `flow`, `flow(images, input_angles, gaze)` returns
-    an (N, 2, H, W) flow in pixels and an (N, 3, H, W) residual.
+    (N, 5, h, w) planes, which are enlarged bilinearly. The first two are the pixels across and down
+    to each place's source, and the rest are a residual to add.
     """
 
     config: type[NetworkConfig]

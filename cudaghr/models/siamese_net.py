@@ -1,4 +1,4 @@
-"""A small estimator's trunk that carries over to new people, because it sees only local contrast."""
+"""A small estimator's trunk that sees only local contrast, and so carries over to new people."""
 
 import math
 from itertools import pairwise
@@ -28,7 +28,7 @@ def local_contrast(images: Tensor) -> Tensor:
 
     grey = luma(images)
     detail = grey - local_mean(grey)
-    return detail * (local_mean(detail * detail) + _LEAST_DEVIATION**2).rsqrt()
+    return detail * local_mean(detail * detail).add_(_LEAST_DEVIATION**2).rsqrt_()
 
 
 def _layer(inputs: int, outputs: int, stride: int = 1, kernel: int = 3) -> nn.Sequential:

@@ -61,24 +61,22 @@ class GatedUNet(nn.Module):
         """The angles are (N, 4). The output is zero where `change` is, and is never in half."""
         code = self.code(_ANGLE_GAIN * torch.cat([start, end, end - start], 1))
         features, skips = self.stem(images), []
-        features = features + self.position.to(features.dtype)
+        features += self.position.to(features.dtype)
         for level in range(len(self.down) + 1):
             if level:
                 skips.append(features)
                 features = self.down[level - 1](features)
             features = self._blocks(self.encoder, level, features, code)
-        features = features + self.context(F.relu(features).mean((2, 3)))[..., None, None]
+        features += self.context(F.relu(features).mean((2, 3)))[..., None, None]
         for level in reversed(range(len(self.down) + 1)):
             if level < len(self.up):
-                features = skips.pop() + F.interpolate(self.up[level](features), scale_factor=2)
+                features = F.interpolate(self.up[level](features), scale_factor=2).add_(skips.pop())
             features = self._blocks(self.decoder, level, features, code)
-        features = at_least_fp32(self.last(F.relu(features)).relu_()).movedim(1, -1)
+        features = at_least_fp32(self.last(F.relu(features)).relu_())
         with torch.autocast(images.device.type, enabled=False):  # bf16 steps by 1/8 pixel at 16.
             gate = self.gate(_CHANGE_GAIN * torch.cat([change, change.abs()], 1)).tanh()
-            weights = gate[:, :, None] * self.output.weight.T
-            return (
-                (features.flatten(1, 2) @ weights).unflatten(1, features.shape[1:3]).movedim(-1, 1)
-            )
+            weights = gate[:, None] * self.output.weight
+            return (weights @ features.flatten(2)).unflatten(2, features.shape[2:])
 
     def _blocks(self, blocks: nn.ModuleList, level: int, features: Tensor, code: Tensor) -> Tensor:
         for at in range(self._depth):

@@ -18,6 +18,7 @@ from torch import nn
 
 from gazeprep.errors import GazeError
 from gazeprep.runtime.gpus import gpu_count, require_working
+from gazeprep.runtime.workers import Workers, thread_workers
 
 from .compiling import fusing
 
@@ -27,6 +28,7 @@ _LARGE_NETWORK = 2_000_000
 """Parameters. Below this, casting costs what half precision saves."""
 _cudnn_settings = threading.RLock()
 """They are global, so threads take turns with them."""
+_thread_settings = threading.Lock()
 
 
 @dataclass(frozen=True)
@@ -108,6 +110,23 @@ def single_threaded(networks_too: bool) -> Iterator[None]:
     finally:
         cv2.setNumThreads(images)
         torch.set_num_threads(networks)
+
+
+@contextmanager
+def a_core_each(tasks: int) -> Iterator[Workers]:
+    """Turn PyTorch's threads into workers, because a small network's operations divide badly.
+
+    With too few tasks to keep them busy, or inside another such block, the caller does the work.
+    """
+    count = torch.get_num_threads()
+    if not (1 < count <= tasks and _thread_settings.acquire(blocking=False)):
+        yield Workers(0)
+        return
+    try:
+        with single_threaded(True), thread_workers(count) as threads:
+            yield threads
+    finally:
+        _thread_settings.release()
 
 
 def on_one_thread(items: Iterator[Item], networks_too: bool) -> Iterator[Item]:

@@ -30,7 +30,8 @@ _RESIDUAL = EstimatorNetworkConfig(
     architecture="residual", widths=(16, 32, 48, 64), depths=(1,) * 4, downscale=2
 )
 _SIAMESE = EstimatorNetworkConfig(architecture="siamese", widths=(32, 48, 64, 96), depths=(1,) * 4)
-_JUDGE = {"architecture": "siamese-plain", "widths": (32, 64, 96, 128)}
+_JUDGE = changed(_SIAMESE, {"architecture": "siamese-plain", "widths": (32, 64, 96, 128)})
+_PLAIN = changed(_RESIDUAL, {"architecture": "plain"})
 _DOWNSTREAM = DownstreamConfig(
     estimator=small_estimator(_RESIDUAL, 1200, seed=0),
     per_subject=200,
@@ -40,12 +41,16 @@ _DOWNSTREAM = DownstreamConfig(
 
 
 def _for_cpus(
-    task: EstimatorNetworkConfig, judge: dict, steps: tuple[int, int], **changes: Any
+    task: EstimatorNetworkConfig,
+    task_steps: int,
+    judge: EstimatorNetworkConfig,
+    judge_steps: int,
+    **changes: Any,
 ) -> dict[str, Config]:
-    networks = {"task": task, "judge": changed(task, judge)}
-    return {"downstream": _DOWNSTREAM} | {
-        name: changed(small_estimator(network, steps[seed], seed), changes)
-        for seed, (name, network) in enumerate(networks.items())
+    return {
+        "task": changed(small_estimator(task, task_steps, seed=0), changes),
+        "judge": changed(small_estimator(judge, judge_steps, seed=1), changes),
+        "downstream": _DOWNSTREAM,
     }
 
 
@@ -53,11 +58,11 @@ def _for_cpus(
 _FOR_NEW_PEOPLE = {"augment": "strong", "validate_every": 5000}
 ESTIMATORS: dict[str, dict[str, Config]] = {
     "columbia": {"downstream": DownstreamConfig(per_subject=1600)},
-    "small": _for_cpus(_SIAMESE, _JUDGE, (4000, 2500), **_FOR_NEW_PEOPLE),
-    "tiny": _for_cpus(_SIAMESE, _JUDGE, (1000, 1000), **_FOR_NEW_PEOPLE),
+    "small": _for_cpus(_SIAMESE, 4000, _JUDGE, 2500, **_FOR_NEW_PEOPLE),
+    "tiny": _for_cpus(changed(_SIAMESE, {"downscale": 2}), 1500, _JUDGE, 1000, **_FOR_NEW_PEOPLE),
 }
 FORMAT_1_ESTIMATORS = ESTIMATORS | {
-    "small": _for_cpus(_RESIDUAL, {"architecture": "plain"}, (3000, 4000)),
-    "tiny": _for_cpus(_RESIDUAL, {"architecture": "plain"}, (1200, 1500)),
+    "small": _for_cpus(_RESIDUAL, 3000, _PLAIN, 4000),
+    "tiny": _for_cpus(_RESIDUAL, 1200, _PLAIN, 1500),
 }
 """Run folders of 0.1.0 were begun with these, and carry on with them."""

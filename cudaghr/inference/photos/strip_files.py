@@ -36,13 +36,17 @@ def edited_strips(
     equalized: bool,
     target: RedirectTarget,
     stats: RedirectStats,
+    knows_blinks: bool = False,
 ) -> tuple[np.ndarray, np.ndarray]:
-    """New strips and their labels. One that is left alone keeps its own."""
+    """New strips and their labels. One that is left alone keeps its own.
+
+    Other programs' files have no flags, and those of 0.1 missed real blinks. So the eyes are looked
+    at again, unless `knows_blinks` says that the flags come from the eye-state network.
+    """
     own = np.hstack(model.estimate(strips, equalized))
-    blinks = [
-        Flag(bits) & Flag.BLINK | _blink(strip, head, model.card.virtual_camera)
-        for strip, head, bits in zip(strips, labels[:, 2:], flags.tolist(), strict=True)
-    ]
+    blinks = [Flag(bits) & Flag.BLINK for bits in flags.tolist()]
+    for row in range(0 if knows_blinks else len(strips)):
+        blinks[row] |= _blink(strips[row], labels[row, 2:], model.card.virtual_camera)
     if target.turns_head:
         chosen = np.array([stats.admits(blink.words) for blink in blinks])
         wanted = target.wanted(labels)
@@ -55,6 +59,7 @@ def edited_strips(
     edited, own, asked = strips.copy(), own[chosen], target.wanted(own[chosen])
     if "flow" in model.card.abilities and (equalized or not model.card.equalized):
         # Its strips are made of the input's own pixels already.
+        asked[:, 2:] = np.nan
         edited[chosen] = model.variants(strips[chosen], asked[:, None], equalized, own)[:, 0]
     else:
         found = changes(model, strips[chosen], own, asked[:, :2], labels[chosen, 2:], equalized)
@@ -64,7 +69,6 @@ def edited_strips(
 
 
 def _blink(strip: np.ndarray, head: np.ndarray, crop: VirtualCamera) -> Flag:
-    """Other programs' files have no flags, and those of 0.1 missed real blinks."""
     return eye_flags(locate_eyes(strip, head, crop)[1].states) & Flag.BLINK
 
 
@@ -85,7 +89,8 @@ def redirect_strip_file(
     def work(subject: str, labels: np.ndarray, flags: np.ndarray, start: int) -> tuple:
         rows, found = range(start, min(start + _BATCH, len(labels))), RedirectStats()
         inputs = file.rows(subject, rows), labels[rows], flags[rows], file.equalized
-        return slice(start, rows.stop), *edited_strips(model, *inputs, target, found), found
+        edited = edited_strips(model, *inputs, target, found, file.has_column("eye_state", subject))
+        return slice(start, rows.stop), *edited, found
 
     with (
         atomic(output) as temporary,

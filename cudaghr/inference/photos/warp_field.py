@@ -7,7 +7,6 @@ shading that movement cannot explain is added.
 """
 
 from dataclasses import dataclass
-from functools import cache
 
 import cv2
 import numpy as np
@@ -17,6 +16,7 @@ from gazeprep.geometry.camera import STRIP, VirtualCamera
 from gazeprep.geometry.normalization import eye_corners
 
 from ...models.card import Card
+from ..flow import moved, pixel_grid
 from ..model import Model
 
 # Lengths are mm on the face, and pairs are (across, down).
@@ -30,11 +30,6 @@ _IRIS_SHADING = 0.4
 """The share that an iris gets. Networks draw it black, so its colour would not survive all."""
 
 _QUANTILES = np.linspace(0, 1, 33)
-
-
-@cache
-def _grid(rows: int, columns: int) -> np.ndarray:
-    return np.indices((rows, columns), np.float32)[::-1].transpose(1, 2, 0).copy()
 
 
 @dataclass(frozen=True, eq=False)
@@ -52,24 +47,20 @@ class WarpField:
 
     def paste(self, image: np.ndarray, to_image: np.ndarray | None = None) -> None:
         """In place. `to_image` is the homography from the strip, unless `image` is that strip."""
-        grid = _grid(*self.shading.shape[:2])
-        places, shading, left, top = grid + self.flow, self.shading, 0, 0
+        flow, shading, left, top = self.flow, self.shading, 0, 0
         if to_image is not None:
-            before, after = (cv2.perspectiveTransform(p, to_image) for p in (grid, places))
+            grid = pixel_grid(*flow.shape[:2])
+            before, after = (cv2.perspectiveTransform(p, to_image) for p in (grid, grid + flow))
             corners = before[[0, 0, -1, -1], [0, -1, 0, -1]]
             left, top = np.maximum(corners.min(0), 0).astype(int)
             size = np.minimum(corners.max(0) + 1, image.shape[1::-1]).astype(int) - (left, top)
             if size.min() < 1:
                 return
             to_part = np.array([[1, 0, -left], [0, 1, -top], [0, 0, 1]]) @ to_image
-            across, down = cv2.split(cv2.warpPerspective(after - before, to_part, size.tolist()))
+            flow = cv2.warpPerspective(after - before, to_part, size.tolist())
             shading = cv2.warpPerspective(shading, to_part, size.tolist())
-            across += np.arange(size[0], dtype=np.float32)
-            down += np.arange(size[1], dtype=np.float32)[:, None]
-            places = cv2.merge([across, down])
         part = image[top:, left:][: shading.shape[0], : shading.shape[1]]
-        moved = cv2.remap(part, places, None, cv2.INTER_CUBIC, borderMode=cv2.BORDER_REPLICATE)
-        part[:] = cv2.add(moved, shading, dtype=cv2.CV_8U)
+        part[:] = moved(part, flow, shading, sharp=True)
 
 
 def changes(
@@ -94,7 +85,7 @@ def changes(
 
 def eye_mask(head: np.ndarray, crop: VirtualCamera = STRIP) -> np.ndarray:
     """An ellipse around each eye: 1 within, and down to 0 with no step or kink."""
-    grid, mm = _grid(crop.height, crop.width), crop.focal / crop.distance
+    grid, mm = pixel_grid(crop.height, crop.width), crop.focal / crop.distance
     inside, depth = np.minimum(grid, grid[::-1, ::-1]), np.zeros_like(grid[..., 0])
     for first, second in eye_corners(head, crop).reshape(2, 2, 2):
         width = max(_MASK_WIDTH_IN_EYES * (second - first)[0], _MASK_LEAST_WIDTH * mm)
@@ -116,14 +107,14 @@ def _around_the_eyes(
     shift = np.tensordot(1 - mask[..., 0], flow, 2) / max(1, (1 - mask).sum())
     back, size = np.c_[np.eye(2), shift], (crop.width, crop.height)
     fields = (flow - shift, residual)
-    moved = (cv2.warpAffine(f, back, size, borderMode=cv2.BORDER_REPLICATE) for f in fields)
-    return WarpField(*(field * mask for field in moved))
+    still = (cv2.warpAffine(f, back, size, borderMode=cv2.BORDER_REPLICATE) for f in fields)
+    return WarpField(*(field * mask for field in still))
 
 
 def _between(
     strip: np.ndarray, drawn: np.ndarray, gazes: np.ndarray, head: np.ndarray, card: Card
 ) -> WarpField:
-    crop, grid = card.virtual_camera, _grid(*strip.shape[:2])
+    crop, grid = card.virtual_camera, pixel_grid(*strip.shape[:2])
     if np.array_equal(*gazes):
         return WarpField(np.zeros_like(grid), np.zeros(strip.shape, np.float32))
     mm, corners = crop.focal / crop.distance, eye_corners(head, crop).reshape(2, 2, 2)
@@ -170,7 +161,7 @@ def _irises(grey: np.ndarray, nearness: list[np.ndarray], mm: float) -> np.ndarr
     for near in nearness:
         darkness = (1 + 1.3 * np.vdot(blurred, near) / near.sum() - blurred) * np.sqrt(near)
         weights = cv2.pow(np.maximum(darkness / darkness.max(), 0.1), 16)
-        centres.append(weights.ravel() @ _grid(*grey.shape).reshape(-1, 2) / weights.sum())
+        centres.append(weights.ravel() @ pixel_grid(*grey.shape).reshape(-1, 2) / weights.sum())
     return np.array(centres)
 
 

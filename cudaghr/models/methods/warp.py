@@ -43,15 +43,20 @@ class WarpNetworkConfig(NetworkConfig):
 
 class Warped(NamedTuple):
     images: Tensor
-    flow: Tensor
-    """(N, 2, H, W): the way from each pixel, across and down, to its source in `turned`."""
-    residual: Tensor
     turned: Tensor
     """The images after the head stage."""
+    flow: Tensor
+    """The eye stage's, in pixels, before it is enlarged."""
     mixing: Tensor
     """How evenly the image and its mirror image are mixed, from 0 to 1. An even mix is a ghost."""
-    coarse_flow: Tensor
-    """The flow before it is enlarged."""
+
+
+def _standardized(images: Tensor) -> tuple[Tensor, Tensor]:
+    """Return grey images with a mean of 0 and a deviation of 1, and the deviation that they had."""
+    grey = luma(images)
+    grey = grey - grey.mean((2, 3), keepdim=True)
+    spread = (grey.square().mean((2, 3), keepdim=True) + 1e-3).sqrt()
+    return grey / spread, spread
 
 
 def sampled(images: Tensor, flow: Tensor) -> Tensor:
@@ -60,17 +65,16 @@ def sampled(images: Tensor, flow: Tensor) -> Tensor:
     across, down = (
         torch.arange(side, dtype=flow.dtype, device=flow.device) for side in (columns, rows)
     )
-    places = [
-        torch.add((2 * along + 1) / side - 1, flow[:, axis], alpha=2 / side)
-        for axis, (along, side) in enumerate([(across, columns), (down[:, None], rows)])
-    ]
-    grid = torch.stack(places, 1).permute(0, 2, 3, 1)
+    centres = torch.meshgrid(
+        (2 * across + 1) / columns - 1, (2 * down + 1) / rows - 1, indexing="xy"
+    )
+    steps = torch.stack([torch.full_like(centres[0], 2 / side) for side in (columns, rows)])
+    grid = torch.addcmul(torch.stack(centres), flow, steps).movedim(1, 3)
     return F.grid_sample(images, grid, padding_mode="border", align_corners=False)
 
 
 def _enlarged(values: Tensor, images: Tensor) -> Tensor:
-    """Channels last, this is several times as fast on a CPU."""
-    return F.interpolate(channels_last(values), images.shape[2:], mode="bilinear").contiguous()
+    return F.interpolate(values, images.shape[2:], mode="bilinear")
 
 
 class Warp(nn.Module):
@@ -101,30 +105,34 @@ class Warp(nn.Module):
             images, own = images.repeat_interleave(count, 0), own.repeat_interleave(count, 0)
         return self.warped(images, own, end).images
 
-    def flow(self, images: Tensor, input_angles: Tensor, gaze: Tensor) -> tuple[Tensor, Tensor]:
-        """Return the (N, 2, H, W) flow and the (N, 3, H, W) residual that give (N, 2) `gaze`."""
-        result = self.warped(images, input_angles, torch.cat([gaze, input_angles[:, 2:]], 1))
-        return result.flow, result.residual
+    def flow(self, images: Tensor, input_angles: Tensor, gaze: Tensor) -> Tensor:
+        """Return the eye stage's fields for a change to (N, 2) `gaze`."""
+        end = torch.cat([gaze, input_angles[:, 2:]], 1)
+        return self._fields(images, *_standardized(images), input_angles, end)
 
     def warped(self, images: Tensor, start: Tensor, end: Tensor) -> Warped:
         """Take images from their own (N, 4) angles to others."""
         images, mixing = resized(images, self.size).contiguous(), images.new_zeros(())
-        grey = luma(images)
-        mean = grey.mean((2, 3), keepdim=True)
-        spread = ((grey - mean).square().mean((2, 3), keepdim=True) + 1e-3).sqrt()
-        rows = self._turning(start, end)
-        if rows is not None:
-            standard = (grey[rows] - mean[rows]) / spread[rows]
-            turned, mixed = self._turned(images[rows], standard, start[rows], end[rows])
+        grey, spread = _standardized(images)
+        if (rows := self._turning(start, end)) is not None:
+            before = images
+            turned, mixed = self._turned(images[rows], grey[rows], start[rows], end[rows])
             images = turned if isinstance(rows, slice) else images.index_copy(0, rows, turned)
-            grey, mixing = luma(images), mixed.sum() / len(images)
-        seen = torch.cat([grey - mean, images[:, ::2] - images[:, 1:2]], 1) / spread
-        coarse = F.pixel_shuffle(self.eyes(channels_last(seen), start, end, end - start), 2)
-        flow, (shade, red, blue) = _EYE_PIXELS * coarse[:, :2], coarse[:, 2:].split(1, 1)
-        paint = torch.cat([shade + red, shade - red - blue, shade + blue], 1) * (spread / 2)
-        fine, residual = _enlarged(torch.cat([flow, paint], 1), images).split([2, 3], 1)
-        residual = residual if self.config.residual else torch.zeros_like(residual)
-        return Warped(sampled(images, fine) + residual, fine, residual, images, mixing, flow)
+            grey, mixing = grey + luma(images - before) / spread, mixed.sum() / len(images)
+        fields = self._fields(images, grey, spread, start, end)
+        flow, residual = _enlarged(fields, images).split([2, 3], 1)
+        return Warped(sampled(images, flow).add_(residual), images, fields[:, :2], mixing)
+
+    def _fields(
+        self, images: Tensor, grey: Tensor, spread: Tensor, start: Tensor, end: Tensor
+    ) -> Tensor:
+        """Five planes at a lower resolution: the flow across and down, and the residual's RGB."""
+        red, green, blue = images.split(1, 1)
+        seen = torch.cat([grey, (red - green).div_(spread), (blue - green).div_(spread)], 1)
+        outputs = F.pixel_shuffle(self.eyes(channels_last(seen), start, end, end - start), 2)
+        shade, red, blue = (outputs[:, 2:] * (spread / 2 * self.config.residual)).split(1, 1)
+        paint = [shade + red, shade - red - blue, shade + blue]
+        return torch.cat([_EYE_PIXELS * outputs[:, :2], *paint], 1)
 
     def _turning(self, start: Tensor, end: Tensor) -> Tensor | slice | None:
         """The rows that need the head stage. For the others it would change nothing."""

@@ -128,7 +128,7 @@ class WarpModule(RedirectorModule):
             "structure": structure_error(luma(made), luma(real), self._importance),
             # This alone sees the partner's own light, whose median over pairs is the input's.
             "coarse": (torch.stack(coarse).abs() * scale).mean(),
-            "smoothness": roughness(result.coarse_flow),
+            "smoothness": roughness(result.flow),
         }
         if "ghosting" in late:
             losses["ghosting"] = result.mixing
