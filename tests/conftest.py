@@ -8,7 +8,7 @@ import h5py
 import numpy as np
 import pytest
 
-from gazeprep import preprocess, split
+from gazeprep import GazeError, preprocess, split, weights
 from gazeprep.store.strip_format import skipped_path
 from gazeprep.synth.datasets import render_strips, synthesize
 from gazeprep.synth.scene import DAYLIGHT, DIM_ROOM
@@ -20,6 +20,13 @@ os.environ["ORT_DISABLE_TELEMETRY"] = "1"
 def unavailable(reason):
     """CI has everything, so there a missing input is a failure."""
     (pytest.fail if os.environ.get("CI") else pytest.skip)(reason)
+
+
+def pretrained(name):
+    try:
+        return weights.find(name)[0]
+    except GazeError as error:
+        unavailable(str(error))
 
 
 def chromium():

@@ -6,6 +6,7 @@ from types import SimpleNamespace
 
 import pytest
 import torch
+from conftest import pretrained
 from test_processes import python
 
 import cudaghr
@@ -36,8 +37,10 @@ def failed(report):
     return [check.name for check in report.checks if not check.passed]
 
 
-@pytest.mark.parametrize("method", ["cudaghr", "faze", "sted-ps"])
+@pytest.mark.parametrize("method", ["cudaghr", "faze", "sted-ps", "warp"])
 def test_it_passes_here_and_writes_nothing(doctor, tmp_path, method):
+    if method == "warp":
+        pretrained("resnet18")
     report = doctor(method, HALF)
     assert not failed(report) and not list(tmp_path.iterdir())
     assert list(report.timings) == ["task-net", *["loss-net"] * (method == "sted-ps"), method]

@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 import torch
 import torch._inductor.compile_fx
+from conftest import pretrained
 from safetensors.torch import load_file
 from scipy.spatial.distance import cosine
 from scipy.spatial.transform import Rotation
@@ -50,7 +51,11 @@ def module(trained):
         if method == "estimator":
             return EstimatorModule(TrainInputs(recipe.task, bundle, source, source), runtime)
         if method != "cudaghr":
-            recipe = config_for("tiny", method=method)
+            # Relighting follows the result, but is no part of the gradient.
+            changes = {"late_from": 0, "relight": False} if method == "warp" else {}
+            recipe = config_for("tiny", changes, method)
+            for name in recipe.pretrained():
+                pretrained(name)
             settings = {"method": method, "networks": recipe.networks.model_dump()}
             bundle = Bundle(bundle.card.model_copy(update=settings))
         torch.manual_seed(0)
@@ -100,7 +105,7 @@ def test_a_step_equals_the_eager_fp32_one(module, hardware, tolerance):
         assert (gradient - expected[name]).norm() < tolerance * expected[name].norm()
 
 
-@pytest.mark.parametrize("method", ["cudaghr", "estimator", "faze", "sted-ps"])
+@pytest.mark.parametrize("method", ["cudaghr", "estimator", "faze", "sted-ps", "warp"])
 def test_a_step_mixes_no_devices_and_reads_no_value(module, method):
     """A fake tensor has a device but no data, so either mistake raises."""
     made = module(Runtime(Hardware(CPU)), method)
@@ -125,7 +130,7 @@ def test_a_step_mixes_no_devices_and_reads_no_value(module, method):
     assert updated == [(name, GPU) for name in made.param_groups]
 
 
-@pytest.mark.parametrize("method", ["cudaghr", "faze", "sted-ps"])
+@pytest.mark.parametrize("method", ["cudaghr", "faze", "sted-ps", "warp"])
 def test_gradients_agree_with_finite_differences(module, method, monkeypatch):
     """In float64, along random directions. Norms alone would pass a gradient of the wrong sign."""
     monkeypatch.setattr("cudaghr.runtime.runtime.is_large", lambda _: True)  # For microbatches.
@@ -158,6 +163,18 @@ def test_gradients_agree_with_finite_differences(module, method, monkeypatch):
                 ends.append(loss_of(name).item())
             slope = (ends[0] - ends[1]) / 2e-9
             assert (gradient @ direction).item() == pytest.approx(slope, rel=1e-3), name
+
+
+def test_warps_losses_compile_as_one_graph(module):
+    """As they have to on a GPU, where every strip goes through the head stage."""
+    made = module(Runtime(Hardware(CPU)), "warp")
+    torch.manual_seed(0)
+    for stage in (made.network.head, made.network.eyes):
+        torch.nn.init.normal_(stage.output.weight, std=0.1)
+    batch = StepRunner(made).on_device(made.batch(0))
+    inputs = batch["pixels"], batch["labels"], batch["late"]
+    found = torch.compile(made._losses, backend="eager", fullgraph=True)(*inputs)
+    torch.testing.assert_close(found, made._losses(*inputs))
 
 
 def test_steds_losses_follow_their_definitions(module):

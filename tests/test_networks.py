@@ -6,7 +6,7 @@ import torch
 import torch.nn.functional as F
 from torch import nn
 
-from cudaghr.data.augmentation import augmented
+from cudaghr.data.augmentation import JITTER_DICE, augmented, jittered
 from cudaghr.models.estimator import Estimator, EstimatorNetworkConfig
 from cudaghr.models.methods.cudaghr import CudaGhr, Discriminators, GazeEncoder
 from cudaghr.models.methods.cudaghr_generator import CudaGhrNetworkConfig
@@ -15,6 +15,7 @@ from cudaghr.nn.kernels.norm import instance_norm
 from cudaghr.nn.kernels.rotation import VolumeRotation
 from cudaghr.nn.layers import UpsampledConv
 from cudaghr.training.methods.cudaghr import CudaGhrConfig
+from gazeprep import VirtualCamera
 
 
 @pytest.fixture(autouse=True)
@@ -119,3 +120,24 @@ def test_the_papers_schedule():
         CudaGhrConfig().schedule.rate_at(step) for step in (0, 34_479, 34_480, 159_999, 160_000)
     ]
     assert rates == pytest.approx([5e-4, 5e-4, 4e-4, 5e-4 * 0.8**4, 5e-4])
+
+
+@pytest.mark.parametrize("architecture", ["siamese", "siamese-plain"])
+@pytest.mark.parametrize("size", [(64, 256), (36, 60), (45, 71)])
+def test_a_siamese_network_negates_the_yaws_of_a_mirror_image(architecture, size):
+    torch.manual_seed(0)
+    config = EstimatorNetworkConfig(architecture=architecture, widths=(8,) * 4, depths=(1,) * 4)
+    crop = VirtualCamera(focal=960, distance=600, width=size[1], height=size[0])
+    network, images = Estimator(config, crop), torch.rand(3, 3, *size)
+    plain, mirrored = network(images), network(images.flip(3))
+    assert plain.std(0).min() > 1e-3
+    torch.testing.assert_close(mirrored, plain * torch.tensor([1, -1, 1, -1]), atol=1e-4, rtol=0)
+
+
+def test_jitter_moves_an_image_by_whole_shifts_and_nothing_at_its_middle_setting():
+    grey = torch.rand(1, 1, 64, 256, generator=torch.Generator().manual_seed(0)) - 0.5
+    dice, images = torch.full((1, JITTER_DICE), 0.5), grey.expand(-1, 3, -1, -1)
+    torch.testing.assert_close(jittered(images, dice), grey, atol=1e-3, rtol=0)
+    dice[0, :2] = torch.tensor([1, 0])
+    moved = jittered(images, dice)[..., 3:, :-3]
+    torch.testing.assert_close(moved, grey[..., :-3, 3:], atol=0.1, rtol=0)

@@ -4,7 +4,7 @@ import h5py
 import numpy as np
 import pytest
 import torch
-from conftest import unavailable
+from conftest import pretrained
 from exact_models import GRID, AverageEye, Perfect, Still, evaluate, strip_file, three_people
 
 import cudaghr
@@ -21,13 +21,6 @@ from gazeprep import GazeError, StripFile, equalize, weights
 @pytest.fixture(scope="module")
 def world(tmp_path_factory):
     return three_people(tmp_path_factory.mktemp("world"))
-
-
-def pretrained(name):
-    try:
-        return weights.find(name)[0]
-    except GazeError as error:
-        unavailable(str(error))
 
 
 def test_an_average_eye_at_the_right_angle_fails_the_new_scores(world):

@@ -33,12 +33,13 @@ def run(domains, tiny_run, tmp_path):
     commands = {
         "cudaghr": ["train", "--target", domains[1], "--task-net", tiny_run],
         "judge": ["train-estimator", "--judge"],
+        "warp": ["train", "--method", "warp", "--target", domains[1], "--task-net", tiny_run],
     }
 
     def launch(method, name, processes, steps):
         line = [*python(processes), "-m", "gaze_cli", *commands[method]]
         line += ["--source", domains[0], "--preset", "tiny", "--config", "settings.json"]
-        line += ["--device", "cpu", "--steps", steps, "-o", name, "--json"]
+        line += ["--device", "cpu", "--precision", "fp32", "--steps", steps, "-o", name, "--json"]
         done = subprocess.run(
             list(map(str, line)), cwd=tmp_path, capture_output=True, text=True, timeout=600
         )
@@ -66,6 +67,14 @@ def assert_same_update(first, second, tolerance):
 @pytest.mark.parametrize("method", ["cudaghr", "judge"])
 def test_two_processes_make_the_update_of_one(run, method):
     assert_same_update(run(method, "one", 1, 1), run(method, "two", 2, 1), 1e-3)
+
+
+def test_two_processes_make_warps_update_of_one(run, tmp_path):
+    """The second process has all of the target's pairs, and the second step has every gradient."""
+    changes = {"batch_size": 5, "target_share": 0.4, "late_from": 0, "equalized": True}
+    changes |= {"weights": {"consistency": 0, "perceptual": 0, "texture": 0}}
+    (tmp_path / "settings.json").write_text(json.dumps(changes))
+    assert_same_update(run("warp", "one", 1, 2), run("warp", "two", 2, 2), 0.01)
 
 
 def test_a_run_resumes_on_another_number_of_processes(run, tmp_path):

@@ -83,7 +83,7 @@ def random_features() -> Perceptual:
 
 
 class ResNetDistance(nn.Module):
-    """The mean cosine distance between ImageNet ResNet-18's features, as far as `layer3`.
+    """Compares images by ImageNet ResNet-18's features, as far as `layer3`.
 
     It costs a tenth of VGG-16, and is not the network that LPIPS or identity is measured with.
     """
@@ -94,12 +94,19 @@ class ResNetDistance(nn.Module):
         stem, first = nn.Sequential(net.conv1, net.bn1, net.relu), [net.maxpool, net.layer1]
         self.stages = nn.ModuleList([stem, nn.Sequential(*first), net.layer2, net.layer3])
 
-    def forward(self, drawn: Tensor, real: Tensor) -> Tensor:
-        """Both have a mean near 0 and a deviation near 1."""
-        drawn, real, distances = channels_last(drawn), channels_last(real), []
+    def forward(self, drawn: Tensor, real: Tensor) -> tuple[Tensor, Tensor]:
+        """Return the distance place by place, and that between the features' means.
+
+        Where a detail's place is in doubt, the first rewards a blur and the second does not.
+        The images have a mean near 0 and a deviation near 1.
+        """
+        drawn, real, placed, pooled = channels_last(drawn), channels_last(real), [], []
         for stage in self.stages:
             drawn, real = stage(drawn), stage(real)
             a, b = drawn.movedim(1, -1), real.movedim(1, -1)
             dot, first, second = (at_least_fp32(each.sum(-1)) for each in (a * b, a * a, b * b))
-            distances.append(1 - (dot * (first * second + 1e-6).rsqrt()).mean())
-        return torch.stack(distances).mean()
+            placed.append(1 - (dot * (first * second + 1e-6).rsqrt()).mean())
+            if len(placed) > 1:  # The stem's features are large, and say little of texture.
+                mean, real_mean = (at_least_fp32(each.mean((1, 2))) for each in (a, b))
+                pooled.append(((mean - real_mean).abs().sum(1) / real_mean.sum(1)).mean())
+        return torch.stack(placed).mean(), torch.stack(pooled).mean()

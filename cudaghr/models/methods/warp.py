@@ -129,8 +129,11 @@ class Warp(nn.Module):
         """Five planes at a lower resolution: the flow across and down, and the residual's RGB."""
         red, green, blue = images.split(1, 1)
         seen = torch.cat([grey, (red - green).div_(spread), (blue - green).div_(spread)], 1)
+        # Grey strips get no tint. A perceptual loss would reward one, faint and false.
+        colour = (20 * seen[:, 1:, ::8, ::8].abs().mean((1, 2, 3), keepdim=True)).tanh()
         outputs = F.pixel_shuffle(self.eyes(channels_last(seen), start, end, end - start), 2)
-        shade, red, blue = (outputs[:, 2:] * (spread / 2 * self.config.residual)).split(1, 1)
+        strength = torch.cat([torch.ones_like(colour), colour, colour], 1) * (spread / 2)
+        shade, red, blue = (outputs[:, 2:] * (strength * self.config.residual)).split(1, 1)
         paint = [shade + red, shade - red - blue, shade + blue]
         return torch.cat([_EYE_PIXELS * outputs[:, :2], *paint], 1)
 

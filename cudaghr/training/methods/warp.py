@@ -28,7 +28,7 @@ from ..module import Batch, Method, RedirectorModule, TrainInputs, Update, witho
 from ..presets import short_schedule
 
 _VARIATION_STREAM = 2
-_LATE_LOSSES = ("perceptual", "consistency", "ghosting")
+_LATE_LOSSES = ("perceptual", "texture", "consistency", "ghosting")
 _EYE_WEIGHT, _EYE_REACH_MM = 3, np.array([13, 5])
 """An eye's pixels count this much more, within a Gaussian that is so wide and so high."""
 
@@ -37,11 +37,12 @@ class Weights(Config):
     pixels: NonNegativeFloat = 1
     structure: NonNegativeFloat = 1
     perceptual: NonNegativeFloat = 10
+    texture: NonNegativeFloat = 3
     consistency: NonNegativeFloat = 0.005
     """For each degree between the task network's readings of the result and of the partner."""
     coarse: NonNegativeFloat = 0.5
     smoothness: NonNegativeFloat = 0.02
-    ghosting: NonNegativeFloat = 0.05
+    ghosting: NonNegativeFloat = 0.1
 
 
 class WarpConfig(MethodConfig):
@@ -55,14 +56,14 @@ class WarpConfig(MethodConfig):
     late_from: float = Field(default=0.15, ge=0, le=1)
     """The share of the run without the late losses, while the flows find their way.
 
-    Two of them need a network, and cost the most. The third would settle the mirror's share early.
+    Three of them need a network, and cost the most. The fourth would settle the mirror's share early.
     """
 
     def for_fine_tuning(self) -> Self:
         return changed(super().for_fine_tuning(), {"late_from": 0})
 
     def pretrained(self) -> list[str]:
-        return ["resnet18"] * bool(self.weights.perceptual)
+        return ["resnet18"] * bool(self.weights.perceptual or self.weights.texture)
 
 
 class WarpModule(RedirectorModule):
@@ -132,8 +133,8 @@ class WarpModule(RedirectorModule):
         }
         if "ghosting" in late:
             losses["ghosting"] = result.mixing
-        if "perceptual" in late:
-            losses["perceptual"] = self._perceptual(made, real)
+        if "perceptual" in late or "texture" in late:
+            losses["perceptual"], losses["texture"] = self._perceptual(made, real)
         if "consistency" in late:
             errors = label_errors(self._task(result.images), self._task(partners))
             losses["consistency"] = errors.sum(1).mean()
@@ -154,7 +155,7 @@ METHOD = Method(
             batch_size=32,
             late_from=0.01,
         ),
-        "small": changed(_TINY, {"schedule": {"steps": 12_000}, "late_from": 0.1}),
+        "small": changed(_TINY, {"schedule": {"steps": 12_000, "rate": 1.5e-3}, "late_from": 0.1}),
         "tiny": _TINY,
     },
     uses_target=True,
@@ -162,7 +163,7 @@ METHOD = Method(
         "head-stage": {"networks": {"head_stage": False}},
         "mirror": {"networks": {"mirror": False}},
         "residual": {"networks": {"residual": False}},
-        **without_losses("perceptual", "consistency"),
+        **without_losses("perceptual", "texture", "consistency"),
         "relighting": {"relight": False},
         "adaptation": {"target_share": 0},
     },
