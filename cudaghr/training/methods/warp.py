@@ -155,7 +155,7 @@ METHOD = Method(
             batch_size=32,
             late_from=0.01,
         ),
-        "small": changed(_TINY, {"schedule": {"steps": 12_000, "rate": 1.5e-3}, "late_from": 0.1}),
+        "small": changed(_TINY, {"schedule": {"steps": 10_000, "rate": 1.5e-3}, "late_from": 0.1}),
         "tiny": _TINY,
     },
     uses_target=True,
