@@ -29,14 +29,13 @@ def render(person: Person, scene: Scene) -> np.ndarray:
     return cv2.add(image, _noise(image.shape, domain.noise, rng), dtype=cv2.CV_8U)
 
 
-def _draw_person(
-    image: np.ndarray,
-    person: Person,
-    scene: Scene,
-    light: np.ndarray,
-    lamp: np.ndarray,
-    ambient: float,
-) -> None:
+def rasterized(
+    person: Person, scene: Scene, light: np.ndarray, lamp: np.ndarray, ambient: float
+) -> tuple[tuple[slice, slice], np.ndarray, np.ndarray, np.ndarray]:
+    """The rows and columns around a person with no eyes, and three maps of that region.
+
+    They give each pixel's colour, its place in the head's axes, and whether the person covers it.
+    """
     pose = scene.pose
     screens = []
     for surface in person.surfaces:
@@ -45,10 +44,7 @@ def _draw_person(
     xs, ys, _ = np.concatenate(screens).T
     left, top = np.clip([xs.min(), ys.min()], 0, scene.size).astype(int)
     right, bottom = np.clip([xs.max() + 1, ys.max() + 1], 0, scene.size).astype(int)
-    region = image[top:bottom, left:right]
-    if not region.size:
-        return
-    depth = np.full(region.shape[:2], np.inf, np.float32)
+    depth = np.full((bottom - top, right - left), np.inf, np.float32)
     drawn = np.zeros((3, *depth.shape, 3), np.float32)
     for surface, screen in zip(person.surfaces, screens, strict=True):
         # Light wraps a little past the edge of the shadow, as it does on skin.
@@ -56,8 +52,24 @@ def _draw_person(
         shade = surface.tints * lit[..., None] * light
         values = np.stack([surface.texels, shade, surface.points], dtype=np.float32)
         draw_grid((screen - [left, top, 0]).reshape(surface.points.shape), values, depth, drawn)
-    texels, shade, points = drawn
-    colours = sample(person.texture, cv2.merge(cv2.split(texels)[:2])) * shade
+    texels, colours, points = drawn
+    if depth.size:
+        colours *= sample(person.texture, cv2.merge(cv2.split(texels)[:2]))
+    return np.s_[top:bottom, left:right], colours, points, np.isfinite(depth)
+
+
+def _draw_person(
+    image: np.ndarray,
+    person: Person,
+    scene: Scene,
+    light: np.ndarray,
+    lamp: np.ndarray,
+    ambient: float,
+) -> None:
+    box, colours, points, is_covered = rasterized(person, scene, light, lamp, ambient)
+    pose, region = scene.pose, image[box]
+    if not region.size:
+        return
     eyes = np.divmod(np.flatnonzero(is_near_an_eye(points)), region.shape[1])
     viewpoint, target = (np.array([np.zeros(3), scene.target]) - pose.translation) @ pose.rotation
     pixel_mm = pose.translation[2] / scene.camera.fx
@@ -65,7 +77,7 @@ def _draw_person(
         person, colours[eyes], points[eyes], viewpoint, target, lamp, light, pixel_mm,
         scene.eyes_closed,
     )  # fmt: skip
-    cv2.copyTo(cv2.convertScaleAbs(colours, alpha=255), np.isfinite(depth).view(np.uint8), region)
+    cv2.copyTo(cv2.convertScaleAbs(colours, alpha=255), is_covered.view(np.uint8), region)
 
 
 @cache

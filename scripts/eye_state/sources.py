@@ -37,12 +37,9 @@ class Eye:
 
 def real_eyes(file: StripFile, subjects: list[str], outliner: Network) -> Iterator[Eye]:
     for strip, labels in zip(file.pixels(subjects), file.labels(subjects), strict=True):
-        for expected, step, gaze in _sides(eye_corners(labels[2:]), labels[:2]):
-            centre = expected
-            for _ in range(2):  # The second look is centred by the first.
-                outputs = outliner(_cut(strip, centre, 2 * step, (64, 64)))
-                lids, iris = (centre + (o.reshape(-1, 3)[:16, :2] - 32) * 2 * step for o in outputs)
-                centre = lids[[0, 8]].mean(0)
+        for expected, step, gaze in sides(eye_corners(labels[2:]), labels[:2]):
+            lids, iris = outlined(strip, expected, step, outliner)
+            centre = lids[[0, 8]].mean(0)
             if np.linalg.norm(centre - expected) < 12 * step[1]:  # Else it has lost the eye.
                 x, y = ((lids - centre) / step + MIDDLE).T
                 upper, lower = (
@@ -51,6 +48,17 @@ def real_eyes(file: StripFile, subjects: list[str], outliner: Network) -> Iterat
                 )
                 picture = _cut(strip, centre, step, (WIDTH, HEIGHT))
                 yield _eye(picture, upper, lower, gaze, (iris[0] - centre) / step + MIDDLE)
+
+
+def outlined(
+    strip: np.ndarray, centre: np.ndarray, step: np.ndarray, outliner: Network
+) -> tuple[np.ndarray, np.ndarray]:
+    """Sixteen points round the lids of one of `sides`, and the iris's centre with four round it."""
+    for _ in range(2):  # The second look is centred by the first.
+        outputs = outliner(_cut(strip, centre, 2 * step, (64, 64)))
+        lids, iris = (centre + (o.reshape(-1, 3)[:16, :2] - 32) * 2 * step for o in outputs)
+        centre = lids[[0, 8]].mean(0)
+    return lids, iris
 
 
 def rendered_eyes(people: int, rng: np.random.Generator) -> Iterator[Eye]:
@@ -73,7 +81,7 @@ def rendered_eyes(people: int, rng: np.random.Generator) -> Iterator[Eye]:
             opening = cv2.absdiff(opening, render(dark, scene))[..., 1]
             # The pupil is black in both.
             opening = cv2.morphologyEx(opening, cv2.MORPH_CLOSE, np.ones((1, 15), np.uint8))
-            for centre, step, own in _sides(eye_corners(head) + np.array([0, 16]), gaze):
+            for centre, step, own in sides(eye_corners(head) + np.array([0, 16]), gaze):
                 inside = _cut(opening, centre, step, (WIDTH, HEIGHT)) > 40
                 inside[:, : WIDTH // 2 - 45] = inside[:, WIDTH // 2 + 45 :] = False
                 if len(columns := np.flatnonzero(inside.any(0))) > 24:
@@ -89,7 +97,7 @@ def rendered_eyes(people: int, rng: np.random.Generator) -> Iterator[Eye]:
                     )
 
 
-def _sides(corners: np.ndarray, gaze: np.ndarray) -> Iterator[tuple[np.ndarray, ...]]:
+def sides(corners: np.ndarray, gaze: np.ndarray) -> Iterator[tuple[np.ndarray, ...]]:
     """Each eye's centre, the step from pixel to pixel of its picture, and the gaze in that."""
     centres = corners.reshape(2, 2, 2).mean(1)
     scale = np.linalg.norm(centres[1] - centres[0]) / (2 * EYE_DISTANCE)
