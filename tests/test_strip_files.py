@@ -8,7 +8,7 @@ import pytest
 import torch
 from torch.utils.data import DataLoader
 
-from gazeprep import GazeError, StripDataset, StripFile, load_split, source_split, split
+from gazeprep import Flag, GazeError, StripDataset, StripFile, load_split, source_split, split
 
 
 def write_plain(path, subjects, rows=2):
@@ -46,6 +46,45 @@ def test_items_are_the_rows_that_h5py_reads(prepared):
             )
 
 
+@pytest.fixture
+def flagged(tmp_path):
+    """Row r of a subject has the grey level r, and r / 10 for every label."""
+    with h5py.File(tmp_path / "a.h5", "w") as file:
+        for name, count in (("a", 5), ("b", 1), ("c", 2)):
+            rows = np.arange(count, dtype="u1")
+            file[f"{name}/pixels"] = np.broadcast_to(rows[:, None, None, None], (count, 64, 256, 3))
+            file[f"{name}/labels"] = np.outer(rows, [0.1] * 4).astype("f4")
+        file["a/flags"] = np.array([0, Flag.BLINK, 0, Flag.POOR_FIT | Flag.BLINK, 0], "u1")
+        file["a/labels"][2, :2] = np.nan
+    return tmp_path / "a.h5"
+
+
+@pytest.mark.parametrize(
+    ("options", "rows"),
+    [
+        ({"without": Flag.POOR_FIT}, [0, 1, 2, 4]),
+        ({"without": ~Flag(0)}, [0, 2, 4]),
+        ({"without": ~Flag.BLINK, "labelled": True}, [0, 1, 4]),
+    ],
+)
+def test_a_filter_leaves_out_rows_and_the_rest_keep_their_numbers(flagged, options, rows):
+    dataset, rows = StripDataset(flagged, **options), [*rows, 0, 0, 1]
+    assert [(item["row"], item["pixels"].max()) for item in dataset] == [(r, r) for r in rows]
+    np.testing.assert_allclose(dataset.labels()[:, 3], np.divide(rows, 10), 1e-6)
+
+
+def test_a_partner_is_another_kept_strip_of_the_same_person(flagged):
+    def names(item):
+        return tuple(f"{each['subject']}{each['row']}" for each in (item, item["partner"]))
+
+    dataset, drawn = StripDataset(flagged, without=Flag.BLINK, pairs=True, transform=names), set()
+    for epoch in range(20):
+        dataset.set_epoch(epoch)
+        assert list(dataset) == [dataset[at - 6] for at in range(6)]
+        drawn |= {"".join(pair) for pair in dataset}
+    assert drawn == {"a0a2", "a0a4", "a2a0", "a2a4", "a4a0", "a4a2", "b0b0", "c0c1", "c1c0"}
+
+
 @pytest.mark.filterwarnings("ignore:This DataLoader will create", "ignore:.*use of fork")
 @pytest.mark.parametrize("start", ["fork", "spawn"])
 @pytest.mark.parametrize("chunked", [False, True])
@@ -56,11 +95,11 @@ def test_batches_are_the_same_with_any_workers(prepared, tmp_path, start, chunke
         with h5py.File(path, "w") as file:
             file.create_dataset("a/pixels", data=strips.pixels(), compression="lzf")
             file["a/labels"] = strips.labels()
-    dataset = StripDataset(path, equalized=True)
+    dataset = StripDataset(path, equalized=True, pairs=True)
 
     def batches(**options):
         loader = DataLoader(dataset, 3, True, generator=torch.Generator().manual_seed(0), **options)
-        return [(batch["pixels"], batch["gaze"], batch["row"]) for batch in loader]
+        return [(batch["pixels"], batch["gaze"], batch["partner"]["row"]) for batch in loader]
 
     in_parent = batches()
     torch.testing.assert_close(

@@ -6,6 +6,7 @@ from functools import lru_cache
 import numpy as np
 
 from gazeprep.errors import GazeError
+from gazeprep.store.dataset import draw_partners
 
 from .datasets import Strips
 
@@ -41,10 +42,8 @@ class PairSampler(ShuffledSampler):
         self._owners = strips.owners
 
     def _epoch(self, rng: np.random.Generator) -> np.ndarray:
-        order, sizes = rng.permutation(self._size), np.bincount(self._owners)
-        counts, starts = sizes[self._owners], (np.cumsum(sizes) - sizes)[self._owners]
-        ahead = 1 + rng.integers(np.maximum(1, counts - 1))
-        partners = starts + (np.arange(self._size) - starts + ahead) % counts
+        order = rng.permutation(self._size)
+        partners = draw_partners(self._owners, np.arange(self._size), rng)
         return np.stack([order, partners[order]], 1)
 
     def indices(self, step: int) -> np.ndarray:
@@ -71,15 +70,12 @@ class OpenEyedPairSampler(ShuffledSampler):
             raise GazeError(f"Every strip of {strips.file.path} that could train has a shut eye.")
         super().__init__(len(self._rows), batch_size, seed)
         self._owners = strips.owners[self._rows]
-        self._counts = np.bincount(self._owners)
 
     def indices(self, step: int) -> np.ndarray:
         """(2, batch): the strips, then their partners."""
         first, rng = super().indices(step)[:, None], np.random.default_rng([*self._seed, step, 1])
-        counts = self._counts[self._owners[first]]
-        starts = np.searchsorted(self._owners, self._owners[first])
-        ahead = 1 + rng.integers(np.maximum(1, counts - 1), size=(len(first), _CANDIDATES))
-        inputs, others = self._rows[first], self._rows[starts + (first - starts + ahead) % counts]
+        candidates = draw_partners(self._owners, first.repeat(_CANDIDATES, 1), rng)
+        inputs, others = self._rows[first], self._rows[candidates]
         choice = np.zeros(len(first), int)
         if self._heads is not None:
             nearest = np.linalg.norm(self._heads[others] - self._heads[inputs], axis=2).argmin(1)
