@@ -24,6 +24,13 @@ OneModel = Annotated[str, typer.Argument(help=_MODEL)]
 Models = Annotated[list[str], typer.Argument(help=f"{_MODEL} Several are compared.")]
 Subjects = Annotated[str | None, typer.Option(help="Only these of a strip file: p00,p03,...")]
 Source = Annotated[Path, typer.Option(help="The labelled strip file.")]
+Sources = Annotated[
+    list[Path] | None,
+    typer.Option(help="A labelled strip file. Repeatable.", show_default="data/GazeCapture.h5"),
+]
+MixedPoses = Annotated[
+    bool, typer.Option("--mixed-poses", help="Allow files whose head poses have different origins.")
+]
 Preset = Annotated[str, typer.Option(help="paper, columbia, small or tiny.")]
 Method = Annotated[str, typer.Option(help="cudaghr, warp, faze, sted or sted-ps.")]
 MethodPreset = Annotated[

@@ -3,7 +3,7 @@
 import json
 import os
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 
@@ -15,6 +15,7 @@ from ..files import claimed, write_json
 from .strip_file import StripFile
 
 VALIDATION_SHARE = 0.1
+_PARTS = ("train", "val", "test")
 
 
 @dataclass(frozen=True)
@@ -125,28 +126,54 @@ def source_split(strips: StripFile, among: Sequence[str] | None = None) -> Sourc
     """Divide a labelled file's subjects into those for training, validation and testing.
 
     This is the dataset's official split. If that has nobody to validate on, the last tenth do.
+    In a merged file, each dataset is divided by itself.
     """
-    parts: dict[str, list[str]] = {"train": [], "val": [], "test": []}
-    listed = manifests.load("gazecapture_split") if _is_gazecapture(strips) else {}
     labelled = [
         name for name in strips.select(among) if np.isfinite(strips.labels(name)).all(1).any()
     ]
     if not labelled:
         raise GazeError(f"{strips.path} has no gaze labels, and a source needs them.")
-    for subject in labelled:
-        part = strips.subject_attributes(subject).get("part")
-        if part not in parts:
-            part = next((p for p in ("val", "test") if subject in listed.get(p, ())), "train")
-        parts[part].append(subject)
-    train, val, test = parts.values()
-    if not train:
+    official, whole = official_parts(strips), SourceSplit([], [], [])
+    for people in strips.by_dataset(labelled):
+        train, val, test = ([n for n in people if official.get(n, "train") == p] for p in _PARTS)
+        if not val and len(train) > 1:
+            held_out = max(1, round(VALIDATION_SHARE * len(train)))
+            train, val = train[:-held_out], train[-held_out:]
+        whole = SourceSplit(whole.train + train, whole.val + val, whole.test + test)
+    if not whole.train:
         raise GazeError(
             f"{strips.path} has only validation and test subjects, so none to train on."
         )
-    if not val and len(train) > 1:
-        held_out = max(1, round(VALIDATION_SHARE * len(train)))
-        train, val = train[:-held_out], train[-held_out:]
-    return SourceSplit(train, val, test)
+    return reconciled({strips: whole})[strips]
+
+
+def reconciled(splits: Mapping[StripFile, SourceSplit]) -> dict[StripFile, SourceSplit]:
+    """Let nobody validate in one place and train in another, such as in a generated copy.
+
+    Such a person validates in both, unless that would leave a file with nobody to train on.
+    """
+    held = {file.origins[name] for file, own in splits.items() for name in own.val}
+    for file, own in splits.items():
+        if (training := {file.origins[name] for name in own.train}) <= held:
+            held -= training
+    return {
+        file: SourceSplit(
+            [name for name in own.train + own.val if file.origins[name] not in held],
+            [name for name in own.train + own.val if file.origins[name] in held],
+            own.test,
+        )
+        for file, own in splits.items()
+    }
+
+
+def official_parts(strips: StripFile) -> dict[str, str]:
+    """Return `train`, `val` or `test` for each subject that its dataset's makers assigned."""
+    listed = manifests.load("gazecapture_split") if _is_gazecapture(strips) else {}
+    known = {name: part for part in ("test", "val") for name in listed.get(part, ())}
+    for subject in strips.subjects:
+        if (part := strips.subject_attributes(subject).get("part")) in _PARTS:
+            known[subject] = part
+    return known
 
 
 def _is_gazecapture(strips: StripFile) -> bool:

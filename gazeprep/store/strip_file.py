@@ -6,6 +6,8 @@ import json
 import os
 import threading
 from collections.abc import Iterable
+from dataclasses import dataclass, field
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -19,6 +21,18 @@ from .strip_format import open_hdf5
 
 _OPEN_DATASETS = 4096
 _FINGERPRINT_SUBJECTS = 64
+UNKNOWN = "unknown"
+FIRST_NAME, FIRST_CONTENT = "original_name", "original_content"
+
+
+@dataclass(frozen=True)
+class Origin:
+    """Who a subject is, however its file was merged or renamed. Equal ones may be one person."""
+
+    dataset: str
+    name: str
+    content: str | None = field(default=None, compare=False)
+    """For a selected subject, the fingerprint of the pictures of the file that it first lay in."""
 
 
 class StripFile:
@@ -84,11 +98,30 @@ class StripFile:
     @property
     def pose_source(self) -> str:
         """What gave the head poses. Sources differ by degrees of pitch."""
-        return self.attributes.get("pose_source", "unknown")
+        return self.attributes.get("pose_source", UNKNOWN)
 
     @property
     def equalized(self) -> bool:
         return bool(self.attributes.get("equalized", False))
+
+    @cached_property
+    def origins(self) -> dict[str, Origin]:
+        """Each subject's dataset, and its name there."""
+        dataset = self.attributes.get("dataset", UNKNOWN)
+        stated = {subject: self.subject_attributes(subject) for subject in self.counts}
+        return {
+            name: Origin(
+                own.get("dataset", dataset), own.get(FIRST_NAME, name), own.get(FIRST_CONTENT)
+            )
+            for name, own in stated.items()
+        }
+
+    def by_dataset(self, subjects: Iterable[str]) -> list[list[str]]:
+        """Those subjects, in one list for each dataset that was merged into the file."""
+        groups: dict[str, list[str]] = {}
+        for subject in subjects:
+            groups.setdefault(self.origins[subject].dataset, []).append(subject)
+        return list(groups.values())
 
     def select(self, subjects: Iterable[str] | None) -> list[str]:
         """The subjects named, which must be in the file, or all of them."""
@@ -118,11 +151,14 @@ class StripFile:
         return self.column("labels", subjects).astype(np.float32, copy=False)
 
     def flags(self, subjects: Iterable[str] | None = None) -> np.ndarray:
-        """(N,) bits of `Flag`, which are 0 in a file that has none."""
-        chosen = self.select(subjects)
-        if self.has_column("flags", chosen):
-            return self.column("flags", chosen)
-        return np.zeros(sum(self.counts[subject] for subject in chosen), np.uint8)
+        """(N,) bits of `Flag`, which are 0 for a subject that has none."""
+        each = (
+            self.column("flags", subject)
+            if self.has_column("flags", subject)
+            else np.zeros(self.counts[subject], np.uint8)
+            for subject in self.select(subjects)
+        )
+        return np.concatenate([np.zeros(0, np.uint8), *each])
 
     def has_column(self, name: str, subjects: Iterable[str] | None = None) -> bool:
         chosen = self.select(subjects) or self.subjects

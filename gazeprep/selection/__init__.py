@@ -1,0 +1,1 @@
+"""`gaze select`: merging strip files, and taking subjects or rows from them."""
