@@ -15,7 +15,7 @@ if TYPE_CHECKING:
 
 
 def train(
-    source: opt.Source = opt.SOURCE,
+    source: opt.Sources = None,
     target: Annotated[
         Path, typer.Option(help="The strip file to adapt to. Its labels are never used.")
     ] = opt.TARGET,
@@ -34,6 +34,7 @@ def train(
     ] = False,
     judge: opt.Judge = None,
     seed: opt.Seed = None,
+    mixed_poses: opt.MixedPoses = False,
     log_every: opt.LogEvery = 100,
     save_every: opt.SaveEvery = None,
     workers: opt.Readers = None,
@@ -50,7 +51,7 @@ def train(
 
     pace = cudaghr.Pace(log_every, save_every, workers, cuda_graphs)
     outcome = cudaghr.train(
-        source,
+        source or opt.SOURCE,
         None if no_target else target,
         out,
         method=method,
@@ -62,21 +63,29 @@ def train(
         task_steps=task_steps,
         judge=judge,
         seed=seed,
+        mixed_poses=mixed_poses,
         options=cudaghr.Options(device, precision, compiles, pace, overwrite, dry_run),
     )
     _report_run(outcome, dry_run, as_json)
 
 
 def train_estimator(
-    source: opt.Source = opt.SOURCE,
+    source: opt.Sources = None,
     out: Annotated[Path | None, output("The run folder.", "runs/task-net-<hash>")] = None,
     judge: Annotated[
         bool, typer.Option("--judge", help="An independent judge: another architecture and seed.")
     ] = False,
-    preset: opt.Preset = "paper",
+    preset: Annotated[
+        str | None,
+        typer.Option(
+            help="paper, small or tiny.", show_default="paper; --init of a small net: small"
+        ),
+    ] = None,
     config: opt.Config = None,
+    init: opt.Init = None,
     steps: Annotated[int | None, typer.Option(help="The length of the run.")] = None,
     seed: opt.Seed = None,
+    mixed_poses: opt.MixedPoses = False,
     log_every: opt.LogEvery = 100,
     save_every: opt.SaveEvery = None,
     workers: opt.Readers = None,
@@ -94,13 +103,15 @@ def train_estimator(
     pace = cudaghr.Pace(log_every, save_every, workers, cuda_graphs)
     options = cudaghr.Options(device, precision, compiles, pace, overwrite, dry_run)
     outcome = cudaghr.train_estimator(
-        source,
+        source or opt.SOURCE,
         out,
         judge=judge,
         preset=preset,
         config=config,
+        init=init,
         steps=steps,
         seed=seed,
+        mixed_poses=mixed_poses,
         options=options,
     )
     _report_run(outcome, dry_run, as_json)
@@ -114,6 +125,11 @@ def _report_run(outcome: "Outcome", dry_run: bool, as_json: bool) -> None:
             f"{name} {value:.4g}" for name, value in outcome.last.items() if name != "step"
         )
         lines = [f"{outcome.folder}: {outcome.steps:,} steps.", f"  {values}"]
+        if (
+            outcome.config["identity"]["method"] == "estimator"
+            and "val_gaze_error" not in outcome.last
+        ):
+            lines.append("There was no validation. Those errors are of the last training batch.")
     report(outcome, lines, as_json)
 
 

@@ -76,6 +76,14 @@ class EstimatorConfig(TrainingConfig):
     validate_every: PositiveInt = 5000
     seed: int = Field(default=0, ge=0)
 
+    def for_fine_tuning(self, network: EstimatorNetworkConfig, equalized: bool) -> Self:
+        """Return the settings to start from a trained network, which the full rate would undo."""
+        # `strong` trains on grey pictures, and all but a siamese network would then read colour.
+        augment = self.augment if network.architecture.startswith("siamese") else bool(self.augment)
+        own = {"network": network.model_dump(), "equalized": equalized, "imagenet": False}
+        gentle = {"augment": augment, "schedule": {"rate": _FINE_TUNING_RATE * self.schedule.rate}}
+        return changed(self, own | gentle)
+
 
 class Stage(Config):
     epochs: PositiveFloat

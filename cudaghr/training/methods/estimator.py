@@ -2,7 +2,9 @@
 
 import copy
 import math
+from itertools import pairwise
 from pathlib import Path
+from statistics import fmean
 from typing import Any, cast
 
 import numpy as np
@@ -63,17 +65,26 @@ class EstimatorModule(TrainingModule):
     def validate(self, steps: int) -> dict[str, float]:
         if steps % self.config.validate_every and steps != self.schedule.steps:
             return {}
-        errors = self._validation_errors() if len(self._val) else {}
+        each = {
+            number: self._validation_errors(np.arange(start, end))
+            for number, (start, end) in enumerate(pairwise(self._val.starts), 1)
+            if end > start
+        }
+        # Each source counts the same, or a large one alone would choose the weights.
+        names = next(iter(each.values()), ())
+        errors = {name: fmean(own[name] for own in each.values()) for name in names}
         best, total = self.state.get_buffer("best_error"), math.fsum(errors.values())
         if total <= best:  # With nobody to validate on, this keeps the last weights.
             best.fill_(total)
             self.bundle.estimator.load_state_dict(self._network.state_dict())
+        for number, own in each.items() if len(self._val.parts) > 1 else ():
+            errors |= {f"{name}_source_{number}": error for name, error in own.items()}
         return errors
 
     @torch.no_grad()
-    def _validation_errors(self) -> dict[str, float]:
+    def _validation_errors(self, rows: np.ndarray) -> dict[str, float]:
         hardware, processes = self.runtime.hardware, self.runtime.processes
-        mine = np.arange(len(self._val))[processes.rank :: processes.count]
+        mine = rows[processes.rank :: processes.count]
         total = torch.zeros(2, device=hardware.device)
         self._network.eval()
         for start in range(0, len(mine), self.batch_size):
@@ -83,7 +94,7 @@ class EstimatorModule(TrainingModule):
             with hardware.autocast():
                 total += self._errors(batch).sum(0)
         self._network.train()
-        gaze, head = (processes.total(total) / len(self._val)).tolist()
+        gaze, head = (processes.total(total) / len(rows)).tolist()
         return {"val_gaze_error": gaze, "val_head_error": head}
 
     def export(self, path: Path, steps: int) -> None:
