@@ -233,9 +233,10 @@ def test_a_task_network_is_reused_only_by_an_equal_run(train, tmp_path):
 
 
 def test_the_best_weights_by_validation_are_the_model(domains, tmp_path):
-    config = {"task": {"validate_every": 1, "schedule": {"rate": 0.3, "warm_up": 0}}}
+    config = {"task": {"validate_every": 1, "schedule": {"rate": 0.02, "warm_up": 0}}}
     for seed in range(8):  # At this rate the errors jump about, so the last is seldom the best.
         settings = {"preset": "tiny", "config": config, "steps": 7, "seed": seed}
+        settings["options"] = Options(precision="fp32")
         run = cudaghr.train_estimator(domains[0], tmp_path / str(seed), **settings).folder
         totals = [record["val_gaze_error"] + record["val_head_error"] for record in metrics(run)]
         if np.argmin(totals) < len(totals) - 1:
@@ -244,7 +245,7 @@ def test_the_best_weights_by_validation_are_the_model(domains, tmp_path):
     from gazeprep.angles import error_degrees
 
     strips = StripFile(domains[0])
-    readings = np.stack(cudaghr.load(run).estimate(strips.pixels("r003")), 1)
+    readings = np.stack(cudaghr.load(run, "fp32").estimate(strips.pixels("r003")), 1)
     errors = error_degrees(readings, strips.labels("r003").reshape(-1, 2, 2))
     assert errors.mean(0).sum() == pytest.approx(min(totals), rel=1e-3)
 
