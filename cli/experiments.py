@@ -9,7 +9,7 @@ import typer
 from gazeprep.errors import GazeError
 
 from . import options as opt
-from .options import names, output, report
+from .options import MixedPoses, names, output, report
 
 Target = Annotated[Path, typer.Option(help="The strip file whose people are redirected.")]
 Lpips = Annotated[str, typer.Option(help="Its backbone: alex, as in the paper, vgg, or none.")]
@@ -19,9 +19,6 @@ Subsets = Annotated[
 Draws = Annotated[int, typer.Option("--seed", help="Decides the pairs and the angles.")]
 Html = Annotated[Path | None, typer.Option(help="Also write a page with pictures.")]
 Latex = Annotated[Path | None, typer.Option(help="Also write the table as a .tex file.")]
-MixedPoses = Annotated[
-    bool, typer.Option("--mixed-poses", help="Allow head poses from different landmarkers.")
-]
 
 
 def evaluate(

@@ -10,9 +10,9 @@ from typer.core import TyperCommand, TyperOption
 
 from gazeprep.errors import GazeError
 
-from . import clusters, data, experiments, few_shot, photos, training
+from . import clusters, data, experiments, few_shot, photos, selection, training
 
-_PREPROCESSING = ("preprocess", "inspect", "split", "synth", "fetch")
+_PREPROCESSING = ("preprocess", "inspect", "split", "select", "synth", "fetch")
 
 
 class Command(TyperCommand):
@@ -47,6 +47,7 @@ for command in (
     data.preprocess,
     data.inspect,
     data.split,
+    selection.select,
     training.train,
     training.train_estimator,
     training.import_,

@@ -14,6 +14,7 @@ from .readers.frames import GazeAngles as GazeAngles
 from .readers.frames import Recording as Recording
 from .readers.frames import Skipped as Skipped
 from .runtime.machine import tune_allocator as tune_allocator
+from .selection.job import select as select
 from .store.dataset import StripDataset as StripDataset
 from .store.dataset import equalize as equalize
 from .store.splits import load_split as load_split

@@ -60,7 +60,7 @@ def test_mistakes_get_one_line(gaze, tmp_path):
 
 
 def test_an_option_with_one_value_cannot_be_given_twice(gaze):
-    gaze("train", "--source", "a.h5", "--source=b.h5", fails="--source takes one value")
+    gaze("train", "--target", "a.h5", "--target=b.h5", fails="--target takes one value")
     gaze("synth", "-o", "a", "--output", "b", fails="--output takes one value")
     gaze("split", "--json", "--json", "nothing.h5", "--seen", 1, fails="nothing.h5")
 

@@ -24,6 +24,7 @@ LAYERS = {
         "readers",
         "pipeline",
         "inspection",
+        "selection",
         "synth",
     ],
     "cudaghr": [

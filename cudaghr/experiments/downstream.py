@@ -163,7 +163,7 @@ class _Trainer:
         settings = changed(self.study.estimator, changes | {"schedule": {"steps": steps}})
         # Nobody validates, so the last weights count and no test subject chooses them.
         run = estimator_run(
-            settings, file, SourceSplit(people, [], []), self.folder / name, start=start
+            settings, {file: SourceSplit(people, [], [])}, self.folder / name, start=start
         )
         model = run.finished(self.options)
         run.folder.checkpoint.unlink(missing_ok=True)  # Four times the model, for every fold.

@@ -34,8 +34,11 @@ class Seen(Config):
 
     @classmethod
     def of(cls, file: StripFile, subjects: list[str]) -> "Seen":
-        dataset = file.attributes.get("dataset", UNKNOWN)
-        return cls(file=file.path.name, dataset=dataset, subjects=tuple(subjects))
+        """They are recorded under their first names, which `gaze select` may have changed."""
+        origins = [file.origins[subject] for subject in subjects]
+        datasets, names = {o.dataset for o in origins}, tuple(o.name for o in origins)
+        dataset = datasets.pop() if len(datasets) == 1 else UNKNOWN
+        return cls(file=file.path.name, dataset=dataset, subjects=names)
 
 
 class Card(Config):
@@ -60,10 +63,16 @@ class Card(Config):
 
     def has_seen(self, file: StripFile) -> list[str]:
         """The file's subjects that may have been trained on. When in doubt, they count."""
-        dataset = file.attributes.get("dataset", UNKNOWN)
-        related = (s for s in self.seen if s.dataset == dataset or UNKNOWN in (s.dataset, dataset))
-        names = {subject for seen in related for subject in seen.subjects}
-        return [subject for subject in file.subjects if subject in names]
+        names = {
+            dataset: {
+                name
+                for seen in self.seen
+                if seen.dataset == dataset or UNKNOWN in (seen.dataset, dataset)
+                for name in seen.subjects
+            }
+            for dataset in {origin.dataset for origin in file.origins.values()}
+        }
+        return [name for name, o in file.origins.items() if {name, o.name} & names[o.dataset]]
 
     def require_camera_of(self, file: StripFile) -> None:
         if file.crop != self.virtual_camera:

@@ -26,6 +26,11 @@ class Supplementary:
         self.path = path.absolute()
         with open_hdf5(path) as file:
             self._counts = {subject: self._count(file, subject) for subject in file}
+            if len({bool(group.attrs.get("recentred")) for group in file.values()}) > 1:
+                raise GazeError(
+                    f"--supplementary {path} merges poses for recentred frames with others. "
+                    "Give one of the files that it was merged from."
+                )
             if VERSION_ATTRIBUTE in file.attrs:
                 self.pose_source: str = file.attrs["pose_source"]
                 self.recentred = bool(file.attrs.get("recentred", False))
