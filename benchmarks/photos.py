@@ -12,15 +12,11 @@ import cv2
 import numpy as np
 
 import cudaghr
-from cudaghr.inference.photos.editing import RedirectStats, edited_frames
-from cudaghr.inference.photos.reading import read_frames
-from cudaghr.inference.photos.target import RedirectTarget
 from cudaghr.inference.photos.warp_field import eye_mask
 from gazeprep import Camera, Entry, GazeError, Strip, strip_from_image
 from gazeprep.angles import error_degrees
 from gazeprep.geometry.normalization import View
-from gazeprep.media.items import lens_for
-from gazeprep.media.video import Video, video_frames, write_video
+from gazeprep.media.video import video_frames, write_video
 from gazeprep.synth.datasets import person_and_rng
 from gazeprep.synth.person import Person
 from gazeprep.synth.render import render
@@ -102,16 +98,12 @@ def decoded(clip: Path) -> Iterator[np.ndarray]:
 def steadiness(scratch: Path, model: cudaghr.Model) -> None:
     """Before the encoder too, since that smooths noise by itself."""
     clip, output, ratios = scratch / "still.mp4", scratch / "out.mp4", []
-    aim = RedirectTarget.of(model.card, [0, 0], None)
     for person, scene, _ in sittings(5, 2):
         write_video(clip, frames_of(person, scene, 60, moving=False), SIZE)
         view = View.of(scene.pose)
         eyes = cv2.warpPerspective(eye_mask(view.head), view.homography(CAMERA), SIZE) > 0.5
-        with Video.opened(Entry.at(clip)) as video:
-            batches = read_frames(model, video.batches(), lens_for(None), None, smooth=True)
-            plain = flicker(
-                (f for _, f in edited_frames(model, batches, aim, RedirectStats())), eyes
-            )
+        stream = cudaghr.Stream(model, [0, 0])
+        plain = flicker((stream(frame, at / 30) for at, frame in enumerate(decoded(clip))), eyes)
         cudaghr.redirect(model, clip, output, [0, 0], overwrite=True, progress=False)
         ratios.append(
             np.array([plain, flicker(decoded(output), eyes)]) / flicker(decoded(clip), eyes)

@@ -19,7 +19,7 @@ Device = Annotated[
 Precision = Annotated[
     str | None, typer.Option(help="fp32, bf16 or fp16.", show_default="the fastest safe one")
 ]
-_MODEL = "A run folder, a weights file or a Hugging Face repository."
+_MODEL = "starter, a run folder, a weights file or a Hugging Face repository."
 OneModel = Annotated[str, typer.Argument(help=_MODEL)]
 Models = Annotated[list[str], typer.Argument(help=f"{_MODEL} Several are compared.")]
 Subjects = Annotated[str | None, typer.Option(help="Only these of a strip file: p00,p03,...")]

@@ -20,6 +20,7 @@ from .inference.photos.editing import redirect_image as redirect_image
 from .inference.photos.estimate import estimate as estimate
 from .inference.photos.reading import read_faces as read_faces
 from .inference.photos.redirect import redirect as redirect
+from .inference.photos.stream import Stream as Stream
 from .inference.studio import studio as studio
 from .models.architecture import Architecture as Architecture
 from .training.config import MethodConfig as MethodConfig

@@ -3,6 +3,7 @@
 import os
 import re
 import sys
+from importlib.resources import files
 from pathlib import Path
 
 from gazeprep.errors import GazeError
@@ -10,12 +11,18 @@ from gazeprep.files import AnyPath, refuse_input
 
 SOURCE, TARGET, RUNS = Path("data/GazeCapture.h5"), Path("data/MPIIGaze.h5"), Path("runs")
 MODEL_FILE, CONFIG_FILE = "model.safetensors", "config.json"
+STARTER = "starter"
+"""The name of the model that comes with the package."""
+STARTER_FILE = Path(str(files("gaze_manifests") / "starter.safetensors"))
 _REPOSITORY = re.compile(r"(?P<name>(?P<owner>\w[\w.-]*)/[\w.-]+)(@(?P<revision>[\w./-]+))?")
 _OWN_FOLDERS = ("runs", "demo", "data")
 
 
 def _local(model: AnyPath) -> Path:
-    return Path(model, MODEL_FILE) if Path(model).is_dir() else Path(model)
+    path = Path(model, MODEL_FILE) if Path(model).is_dir() else Path(model)
+    if str(model) == STARTER and not path.is_file():  # A user's own run of that name comes first.
+        return STARTER_FILE
+    return path
 
 
 def refuse_models(output: Path, *models: object) -> None:
@@ -26,7 +33,7 @@ def refuse_models(output: Path, *models: object) -> None:
 
 
 def model_path(model: AnyPath) -> Path:
-    """For a run folder, a weights file, or a Hugging Face repository's `owner/name[@revision]`."""
+    """For `starter`, a run folder, a weights file, or the Hub's `owner/name[@revision]`."""
     path = _local(model)
     if path.is_file():
         return path
@@ -36,7 +43,7 @@ def model_path(model: AnyPath) -> Path:
     if hub and not is_local and hub["owner"] not in _OWN_FOLDERS:
         return _download(hub["name"], hub["revision"])
     raise GazeError(
-        f"There is no model at {model}. Give a run folder or a weights file. "
+        f"There is no model at {model}. Give a run folder, a weights file or `{STARTER}`. "
         "If its training was interrupted, run that line again."
     )
 

@@ -7,14 +7,10 @@ import pytest
 from portraits import CAMERA, OWN, Oracle, near_the_eyes, photo, scene
 
 import cudaghr
-from cudaghr.inference.photos.editing import RedirectStats, edited_frames
-from cudaghr.inference.photos.reading import read_frames
-from cudaghr.inference.photos.target import RedirectTarget
 from gazeprep import Entry, GazeError
 from gazeprep.faces.smoothing import OneEuroFilter
 from gazeprep.faces.tracking import FaceTracker
-from gazeprep.media.items import lens_for
-from gazeprep.media.video import Video, video_frames, whole_length
+from gazeprep.media.video import video_frames, whole_length
 
 MILLISECOND = Fraction(1, 1000)
 
@@ -68,13 +64,8 @@ def pictures(path):
 
 
 def edited(model, path):
-    with Video.opened(Entry.at(path)) as video:
-        batches = read_frames(model, video.batches(), lens_for(None), None, smooth=True)
-        aim = RedirectTarget.of(model.card, [0, 0], None)
-        return [
-            (video_frame.pixels, after)
-            for video_frame, after in edited_frames(model, batches, aim, RedirectStats())
-        ]
+    stream = cudaghr.Stream(model, [0, 0])
+    return [(frame, stream(frame, at / 25)) for at, frame in enumerate(pictures(path))]
 
 
 @pytest.mark.parametrize(
@@ -116,11 +107,13 @@ def test_blinks_and_faceless_frames_are_left_alone(tmp_path):
     assert done.left_alone == {"no face": 2, "blink": 1} and len(pictures(done.output)) == 7
 
 
-def test_the_effect_fades_beyond_the_models_range(tmp_path):
-    source, effects = record(tmp_path / "a.mp4", [photo()] * 2), []
-    for head_yaw in (30, 34, 37, 40.1):
-        model = Oracle(np.r_[OWN[:3], np.radians(head_yaw)])
-        effects.append(cv2.absdiff(*edited(model, source)[0]).sum())
+def test_the_effect_fades_beyond_the_models_range():
+    effects = []
+    for beyond in (0, 4, 7, 10.1):
+        model, most = Oracle(), OWN[1] - np.radians(beyond)
+        limits = (-1,) * 4, (1, most, 1, 1)
+        model.card = model.card.model_copy(update={"trained_range": limits})
+        effects.append(cv2.absdiff(photo(), cudaghr.Stream(model, [0, 0])(photo(), 0)).sum())
     assert effects == sorted(set(effects), reverse=True) and effects[-1] == 0
 
 

@@ -59,7 +59,20 @@ class Card(Config):
     seen: tuple[Seen, ...] = ()
     imported: bool = False
     """It began as somebody else's checkpoint, which does not say whom it saw."""
+    rendered: bool | None = None
+    """Its estimator learned from the faces of `gaze synth` alone. 0.1.0 did not record this."""
+    limits: str = ""
+    """What its maker says of its data, its terms and its measured errors."""
     steps: int | None = None
+
+    @property
+    def knows_only_renders(self) -> bool:
+        if self.rendered is not None or self.imported or not self.seen:
+            return bool(self.rendered)
+        # A card of 0.1.0 lists its source first. The real GazeCapture's numbers end below 4000.
+        source = self.seen[0]
+        is_made_up = all(name.startswith("09") for name in source.subjects)
+        return self.pose_source == "rendered" or (source.dataset == "gazecapture" and is_made_up)
 
     def has_seen(self, file: StripFile) -> list[str]:
         """The file's subjects that may have been trained on. When in doubt, they count."""

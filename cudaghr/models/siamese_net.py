@@ -74,10 +74,14 @@ class SiameseNet(nn.Module):
         self.dense = nn.Linear(cells * widths[-1], _FEATURES)
         self.joined = nn.Linear(2 * _FEATURES, _FEATURES)
 
-    def forward(self, images: Tensor) -> Tensor:
+    def halves(self, images: Tensor) -> Tensor:
+        """Return the N left halves, and then the N mirrored right ones."""
         grey = local_contrast(images)
-        halves = torch.cat([grey[..., : self._half], grey[..., -self._half :].flip(3)])
-        features = F.relu(self.dense(self.stages(channels_last(halves)).flatten(1)))
+        sides = [grey[..., : self._half], grey[..., -self._half :].flip(3)]
+        return channels_last(torch.cat(sides))
+
+    def forward(self, images: Tensor) -> Tensor:
+        features = F.relu(self.dense(self.stages(self.halves(images)).flatten(1)))
         left, right = at_least_fp32(features).unflatten(0, (2, -1)).unbind()
         both = torch.cat([torch.cat([left, right], 1), torch.cat([right, left], 1)])
         with torch.autocast(images.device.type, enabled=False):

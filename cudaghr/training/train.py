@@ -21,6 +21,7 @@ from ..data.domains import Domains, Splits, numbered, open_sources
 from ..data.pairs import Density
 from ..evaluation.judges import judge_beside, require_independent
 from ..inference.model import load
+from ..inference.rendered import is_rendered
 from ..locations import MODEL_FILE, RUNS, SOURCE, TARGET, refuse_models
 from ..models.bundle import Bundle, ModelLike, digest, short_hash
 from ..models.card import ESTIMATOR, Card, Seen
@@ -193,6 +194,7 @@ def estimator_run(
         raise GazeError("Only ResNet-50 and VGG-16 have ImageNet weights. Set imagenet = false.")
     seen = [entry for file, own in splits.items() for entry in _seen(file, own.train + own.val)]
     card = _card(config, splits, method=ESTIMATOR, estimator=config.network, seen=seen)
+    card = card.model_copy(update={"rendered": all(map(is_rendered, splits))})
     bundle = Bundle(card, config.seed)
     sources = (
         {"content": file.fingerprint(), "train": own.train, "val": own.val}
@@ -222,7 +224,9 @@ def _take_estimator(
             "--init brings its network. Leave `network` and `imagenet` out of --config."
         )
     seen = tuple(dict.fromkeys(bundle.card.seen + start.card.seen))
-    bundle.card = bundle.card.model_copy(update={"seen": seen, "imported": start.card.imported})
+    rendered = bundle.card.rendered and start.card.knows_only_renders
+    inherited = {"seen": seen, "imported": start.card.imported, "rendered": rendered}
+    bundle.card = bundle.card.model_copy(update=inherited)
     bundle.estimator = start.estimator
 
 
@@ -311,6 +315,7 @@ def _first_bundle(
         trained_range=np.percentile(domains.source.labels, _USUAL_PERCENTILES, 0).tolist(),
         seen=tuple(dict.fromkeys(seen)),
         imported=any(parent.imported for parent in parents),
+        rendered=bool(task and task.card.knows_only_renders),
     )
     for parent in (*parents, card):
         for own in strips:

@@ -39,6 +39,8 @@ class Face:
     flags: Flag
     eye_state: tuple[EyeState, ...]
     """For the eye on the strip's left, then for the one on its right."""
+    closure: float
+    """The log-odds that an eye is shut, for whichever is nearer to that."""
 
 
 def find_faces(image: np.ndarray, camera: Camera, crop: VirtualCamera = STRIP) -> list[Face]:
@@ -122,5 +124,6 @@ def _faces(
             view, size = View.of(pose, crop), (face.image.shape[1], face.image.shape[0])
             flags, states = quality.judge(view, camera, size, fit_error, face.eyes)
             pixels = view.warp(face.image, camera)
-            faces.append(Face(number, pixels, view, camera, points, flags, states))
+            closure = max(face.eyes.closure)
+            faces.append(Face(number, pixels, view, camera, points, flags, states, closure))
     return faces

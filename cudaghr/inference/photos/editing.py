@@ -1,27 +1,23 @@
-"""Redirecting the faces of one photo, or of a video's frames."""
+"""Redirecting the faces of one photo."""
 
-from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections import Counter
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from gazeprep.errors import UnusableFrame
-from gazeprep.faces.smoothing import OneEuroFilter, share_of_the_way
 from gazeprep.geometry.camera import Camera
-from gazeprep.media.video import VideoFrame
 from gazeprep.store.strip_format import Flag
 
 from ...models.bundle import ModelLike
 from ..model import Model, load
-from .reading import NO_FACE, Reading, read_faces
+from .reading import NO_FACE, Reading, faces_read
 from .target import RedirectTarget
 from .warp_field import WarpField, changes
 
 _FINAL = {NO_FACE, Flag.BLINK.words}
-_RESTING_HZ, _FRESH_AFTER = 0.1, np.radians(1)
-"""A face's change is renewed slowly while its angles rest, and wholly once they move this far."""
 
 
 @dataclass
@@ -49,32 +45,6 @@ class RedirectStats:
             raise UnusableFrame(reasons, remedy)
 
 
-@dataclass(frozen=True, eq=False)
-class _Edit:
-    image: np.ndarray
-    reading: Reading
-    gaze: np.ndarray
-    seconds: float = 0
-
-
-class _FaceState:
-    """One face of a video. Sensor noise shakes both its angles and what the network draws."""
-
-    def __init__(self) -> None:
-        self.smoothed = OneEuroFilter(cutoff=0.7, gain=20, slack=np.radians(0.4))
-        self._last: tuple[WarpField, np.ndarray, float] | None = None
-
-    def renewed(self, change: WarpField, edit: _Edit) -> WarpField:
-        angles = np.r_[edit.reading.labels, edit.gaze]
-        if self._last:
-            last, last_angles, seconds = self._last
-            share = share_of_the_way(_RESTING_HZ, abs(edit.seconds - seconds))
-            share += np.abs(angles - last_angles).max() / _FRESH_AFTER
-            change = last.toward(change, min(1, share))
-        self._last = change, angles, edit.seconds
-        return change
-
-
 def redirect_image(
     model: ModelLike,
     image: np.ndarray,
@@ -92,9 +62,8 @@ def redirect_image(
     """
     model = load(model)
     target = RedirectTarget.of(model.card, gaze, by, force=force)
-    return edited_photo(
-        model, image, read_faces(model, image, camera, face), target, RedirectStats()
-    )
+    readings = faces_read(model, image, camera, face, target.trusts_reading)
+    return edited_photo(model, image, readings, target, RedirectStats())
 
 
 def edited_photo(
@@ -109,56 +78,23 @@ def edited_photo(
     stats.require_some()
     if target.turns_head:
         own = np.array([reading.labels for reading in chosen])
-        strips = [reading.face.pixels for reading in chosen]
-        return np.vstack(list(model.variants(strips, target.wanted(own)[:, None], own=own)[:, 0]))
-    copy = image.copy()
-    _apply(
-        model,
-        [_Edit(copy, reading, target.wanted(reading.labels)[:2]) for reading in chosen],
-        defaultdict(_FaceState),
-    )
+        strips, known = [reading.face.pixels for reading in chosen], _within_range(model, own)
+        drawn = model.variants(strips, target.wanted(known)[:, None], own=known)
+        return np.vstack(list(drawn[:, 0]))
+    copy, turns = image.copy(), np.array([target.turn(reading.labels) for reading in chosen])
+    for reading, warp in zip(chosen, warp_fields(model, chosen, turns), strict=True):
+        warp.paste(copy, reading.face.view.homography(reading.face.camera))
     return copy
 
 
-def edited_frames(
-    model: Model,
-    batches: Iterable[list[tuple[VideoFrame, list[Reading]]]],
-    target: RedirectTarget,
-    stats: RedirectStats,
-) -> Iterator[tuple[VideoFrame, np.ndarray]]:
-    """A fade shortens the turn. Blending two pictures would show two irises."""
-    states: dict[int, _FaceState] = defaultdict(_FaceState)
-    for batch in batches:
-        edits, images = [], []
-        for video_frame, readings in batch:
-            images.append(video_frame.pixels.copy() if readings else video_frame.pixels)
-            if not readings:
-                stats.admits(NO_FACE)
-            for reading in readings:
-                face, own = reading.face, reading.labels
-                if not face.flags:  # What is read from shut eyes would linger in the filter.
-                    own = states[face.number].smoothed(own, video_frame.seconds)
-                if stats.admits(target.obstacle(own, face.flags)):
-                    turn = target.strength(own) * (target.wanted(own) - own)
-                    edits.append(
-                        _Edit(images[-1], Reading(face, own), (own + turn)[:2], video_frame.seconds)
-                    )
-        _apply(model, edits, states)
-        yield from zip((video_frame for video_frame, _ in batch), images, strict=True)
+def warp_fields(model: Model, readings: Sequence[Reading], turns: np.ndarray) -> list[WarpField]:
+    """For each face, what changes its gaze by that row of (N, 2) `turns`."""
+    own = np.array([reading.labels for reading in readings])
+    strips = np.array([reading.face.pixels for reading in readings])
+    return changes(model, strips, _within_range(model, own), own[:, :2] + turns, own[:, 2:])
 
 
-def _apply(model: Model, edits: Sequence[_Edit], states: dict[int, _FaceState]) -> None:
-    if not edits:
-        return
-    faces = [edit.reading.face for edit in edits]
-    found = changes(
-        model,
-        np.array([face.pixels for face in faces]),
-        np.array([edit.reading.labels for edit in edits]),
-        np.array([edit.gaze for edit in edits]),
-        np.array([face.view.head for face in faces]),
-    )
-    for edit, face, change in zip(edits, faces, found, strict=True):
-        states[face.number].renewed(change, edit).paste(
-            edit.image, face.view.homography(face.camera)
-        )
+def _within_range(model: Model, labels: np.ndarray) -> np.ndarray:
+    """A network has learned nothing about head poses that its source never had."""
+    low, high = np.array(model.card.trained_range, np.float32)[:, 2:]
+    return np.c_[labels[:, :2], labels[:, 2:].clip(low, high)]

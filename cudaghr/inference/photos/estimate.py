@@ -182,7 +182,7 @@ def _video(
         Video.opened(item.entry) as video,
         VideoCopy.at(item.output, video) if item.output else nullcontext() as copy,
     ):
-        for batch in read_frames(model, (copy or video).batches(), lens, face, smooth=False):
+        for batch in read_frames(model, (copy or video).batches(), lens, face):
             for video_frame, readings in batch:
                 if copy:
                     copy.write(video_frame, _with_arrows(video_frame.pixels, readings))

@@ -22,6 +22,7 @@ from gazeprep.runtime.workers import core_count, thread_workers
 from ...models.bundle import ModelLike
 from ...runtime.hardware import on_one_thread
 from ..model import Model, load
+from ..rendered import require_known
 
 Result = TypeVar("Result")
 NO_FACE = "no face"
@@ -48,39 +49,82 @@ def read_faces(
 
     `face` picks one of them, from 0. Without a `camera`, the focal length is guessed.
     """
-    model, guessed = load(model), Picture(image).likely_camera()  # This also checks the pixels.
+    return faces_read(load(model), image, camera, face, True)
+
+
+def faces_read(
+    model: Model, image: np.ndarray, camera: Camera | None, face: int | None, trusted: bool
+) -> list[Reading]:
+    """If the readings are to be `trusted`, the model has to know faces of this kind."""
+    guessed = Picture(image).likely_camera()  # This also checks the pixels.
     faces = find_faces(image, camera or guessed, model.card.virtual_camera)
     if not faces:
         raise UnusableFrame(NO_FACE, "one must show both eyes, and not be tiny")
     if not (chosen := _chosen(faces, face)):
         raise UnusableFrame(NO_FACE, f"--face {face} is not from 0 to {faces[-1].number}")
+    if trusted:
+        _require_known(model, chosen)
     return list(_read(model, chosen))
 
 
+class FrameReader:
+    """Call it with the frames of one video, in order and in batches of any size."""
+
+    def __init__(self, model: Model, face: int | None, smooth: bool, trusted: bool) -> None:
+        self._model, self._face, self._smooth = model, face, smooth
+        self._needs_check = trusted
+        self._shape: tuple[int, ...] = ()
+
+    def __call__(
+        self, frames: Iterable[tuple[np.ndarray, Camera | None, float]]
+    ) -> list[list[Reading]]:
+        """Each frame is its pixels, its camera if that is known, and its time in seconds."""
+        faces = [self._faces(*frame) for frame in frames]
+        readings = _read(self._model, [each for some in faces for each in some])
+        return [list(islice(readings, len(some))) for some in faces]
+
+    def _faces(self, image: np.ndarray, camera: Camera | None, seconds: float) -> list[Face]:
+        picture = Picture(image)
+        if image.shape != self._shape:  # At another size, a face is somewhere else.
+            self._shape = image.shape
+            self._tracker = FaceTracker(self._model.card.virtual_camera, self._smooth)
+        faces = self._tracker(image, camera or picture.likely_camera(), seconds)
+        faces = _chosen(faces, self._face)
+        if self._needs_check and faces:
+            _require_known(self._model, faces)
+            self._needs_check = False
+        return faces
+
+
 def read_frames(
-    model: Model, batches: Iterable[list[VideoFrame]], lens: Lens, face: int | None, smooth: bool
+    model: Model, batches: Iterable[list[VideoFrame]], lens: Lens, face: int | None
 ) -> Iterator[list[tuple[VideoFrame, list[Reading]]]]:
     """In batches, for the networks' sake."""
-    display = None
+    read = FrameReader(model, face, smooth=False, trusted=True)
     for batch in batches:
-        faces = []
-        for video_frame in batch:
-            if video_frame.display != display:  # At another size, a face is somewhere else.
-                display = video_frame.display
-                tracker = FaceTracker(model.card.virtual_camera, smooth)
-            camera = video_frame.display.camera(lens, Picture(video_frame.pixels))
-            faces.append(_chosen(tracker(video_frame.pixels, camera, video_frame.seconds), face))
-        readings = _read(model, [each for some in faces for each in some])
-        yield [(s, list(islice(readings, len(some)))) for s, some in zip(batch, faces, strict=True)]
+        found = read((each.pixels, camera_of(each, lens), each.seconds) for each in batch)
+        yield list(zip(batch, found, strict=True))
+
+
+def camera_of(video_frame: VideoFrame, lens: Lens) -> Camera:
+    return video_frame.display.camera(lens, Picture(video_frame.pixels))
 
 
 def _chosen(faces: list[Face], number: int | None) -> list[Face]:
     return [face for face in faces if number in (None, face.number)]
 
 
+def _require_known(model: Model, faces: Sequence[Face]) -> None:
+    pixels, heads = zip(*((face.pixels, face.view.head) for face in faces), strict=True)
+    require_known(model, pixels, heads)
+
+
 def _read(model: Model, faces: Sequence[Face]) -> Iterator[Reading]:
+    """A strip shows little of the head, so its pose comes from the whole face's landmarks."""
     if faces:
-        yield from map(Reading, faces, np.hstack(model.estimate([face.pixels for face in faces])))
+        gazes, _ = model.estimate([face.pixels for face in faces])
+        for face, gaze in zip(faces, gazes, strict=True):
+            yield Reading(face, np.r_[gaze, face.view.head].astype(np.float32))
 
 
 def each_item(

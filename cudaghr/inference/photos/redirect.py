@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import partial
+from itertools import chain
 from pathlib import Path
 
 import numpy as np
@@ -21,8 +22,9 @@ from gazeprep.progress import progress_bar
 
 from ...models.bundle import ModelLike
 from ..model import Model, load
-from .editing import RedirectStats, edited_frames, edited_photo
-from .reading import each_item, job_stamp, read_faces, read_frames, refuse_misplaced
+from .editing import RedirectStats, edited_photo
+from .reading import camera_of, each_item, faces_read, job_stamp, refuse_misplaced
+from .stream import Stream
 from .strip_files import redirect_strip_file
 from .target import RedirectTarget
 
@@ -87,7 +89,8 @@ def redirect(
 
     def work(item: Item) -> Iterator[tuple[int, Counter[str], dict[str, str]]]:
         if item.is_video:
-            own, lacks = _video(model, item, target, face, lens, progress)
+            stream = Stream(model, gaze, by, face=face, force=force)
+            own, lacks = stream.stats, _video(stream, item, lens, progress)
         else:
             own, lacks = _photo(model, item, target, face, lens), item.unread_frames()
         yield own.redirected, own.left_alone, lacks
@@ -124,26 +127,23 @@ def _photo(
     assert item.output
     picture, stats = item.picture(), RedirectStats()
     image, _ = picture.pixels()
-    edited = edited_photo(
-        model, image, read_faces(model, image, lens(picture), face), target, stats
-    )
+    readings = faces_read(model, image, lens(picture), face, target.trusts_reading)
+    edited = edited_photo(model, image, readings, target, stats)
     save_photo(item.output, edited, None if target.turns_head else item.path)
     return stats
 
 
-def _video(
-    model: Model, item: Item, target: RedirectTarget, face: int | None, lens: Lens, progress: bool
-) -> tuple[RedirectStats, dict[str, str]]:
+def _video(stream: Stream, item: Item, lens: Lens, progress: bool) -> dict[str, str]:
+    """Returns the streams that the copy lacks."""
     assert item.output
-    stats = RedirectStats()
     with (
         progress_bar(item.name, whole_length(item.entry), "frame", progress) as bar,
         Video.opened(item.entry) as video,
         VideoCopy.at(item.output, video) as copy,
     ):
-        batches = read_frames(model, copy.batches(), lens, face, smooth=True)
-        for video_frame, pixels in edited_frames(model, batches, target, stats):
-            copy.write(video_frame, pixels)
+        for video_frame in chain.from_iterable(copy.batches()):
+            stream.camera = camera_of(video_frame, lens)
+            copy.write(video_frame, stream(video_frame.pixels, video_frame.seconds))
             bar.update()
-        stats.require_some()
-    return stats, copy.left_out
+        stream.stats.require_some()
+    return copy.left_out

@@ -20,6 +20,7 @@ from ...data.images import equalize_all
 from ...runtime.hardware import single_threaded
 from ..generated import generated_attributes, subject_group
 from ..model import Model
+from ..rendered import require_known_file
 from .editing import RedirectStats
 from .reading import MOST_THREADS
 from .target import RedirectTarget
@@ -81,6 +82,8 @@ def redirect_strip_file(
     progress: bool,
 ) -> RedirectStats:
     model.card.require_camera_of(file)
+    if target.trusts_reading and not target.turns_head:
+        require_known_file(model, file, file.select(subjects))
     counts, stats = {name: file.counts[name] for name in file.select(subjects)}, RedirectStats()
     # A large network on a CPU has a use for every core by itself.
     is_shared = not model.is_large or model.hardware.is_gpu

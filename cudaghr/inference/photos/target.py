@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import ArrayLike
 
+from gazeprep.angles import error_degrees
 from gazeprep.errors import GazeError
 from gazeprep.store.strip_format import Flag
 
@@ -15,6 +16,11 @@ from .warp_field import smooth_step
 FADE = np.radians(10)
 """Beyond the range that a model was trained on, its effect is gone after this much more."""
 BEYOND_RANGE = "beyond the model's range"
+_CONTACT_DEGREES = 3, 7
+"""Nearer to the camera than the first, a gaze is left as it is. From the second, it is all turned.
+
+A reading is itself off by about 3 degrees, and to a viewer such a gaze is eye contact already.
+"""
 
 
 @dataclass(frozen=True, eq=False)
@@ -60,6 +66,21 @@ class RedirectTarget:
     def turns_head(self) -> bool:
         return bool(np.isfinite(self.head).all())
 
+    @property
+    def is_contact(self) -> bool:
+        """Whether the aim is eye contact, for which a gaze need not be exactly zero."""
+        return not (self.gaze.any() or self.force)
+
+    @property
+    def trusts_reading(self) -> bool:
+        """Whether the result would be as wrong as the model's reading of the gaze is."""
+        return bool(np.isfinite(self.gaze).all()) and not self.force
+
+    def turn(self, own: np.ndarray) -> np.ndarray:
+        """The change of gaze for a photo with these labels."""
+        share = contact_share(error_degrees(own[:2], np.zeros(2))) if self.is_contact else 1
+        return np.float32(share) * (self.wanted(own) - own)[:2]
+
     def wanted(self, own: np.ndarray) -> np.ndarray:
         """Labels, for (..., 4) `own` ones."""
         asked = np.r_[self.gaze, self.head]
@@ -73,15 +94,21 @@ class RedirectTarget:
         excess = _excess(np.array(labels), self.limits)
         return 1 if self.force else float(smooth_step(1 - excess / FADE))
 
-    def obstacle(self, own: np.ndarray, flags: Flag) -> str | None:
-        """Why a face is better left alone. Nothing forces a shut eye open."""
+    def flaw(self, flags: Flag) -> str | None:
+        """Why a picture cannot be redirected at any angle. Nothing forces a shut eye open."""
         if Flag.BLINK in flags:
             return Flag.BLINK.words
-        if self.force:
-            return None
-        if flags:
-            return next(iter(flags)).words
-        return None if self.strength(own) else BEYOND_RANGE
+        return next(iter(flags)).words if flags and not self.force else None
+
+    def obstacle(self, own: np.ndarray, flags: Flag) -> str | None:
+        """Why a face is better left alone."""
+        return self.flaw(flags) or (None if self.strength(own) else BEYOND_RANGE)
+
+
+def contact_share(degrees: np.ndarray | float) -> float:
+    """How much of the way to the camera to turn a gaze that is so far from it."""
+    least, full = _CONTACT_DEGREES
+    return float(smooth_step((degrees - least) / (full - least)))
 
 
 def _excess(angles: np.ndarray, limits: np.ndarray) -> float:

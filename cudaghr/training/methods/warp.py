@@ -56,7 +56,7 @@ class WarpConfig(MethodConfig):
     late_from: float = Field(default=0.15, ge=0, le=1)
     """The share of the run without the late losses, while the flows find their way.
 
-    Three of them need a network, and cost the most. The fourth would settle the mirror's share early.
+    Three of them need a network, and cost the most. The fourth would fix the mirror's share early.
     """
 
     def for_fine_tuning(self) -> Self:
@@ -100,11 +100,11 @@ class WarpModule(RedirectorModule):
         ]
         rng = np.random.default_rng([self.config.seed, _VARIATION_STREAM, step])
         dice = rng.random((self.batch_size, 4))[self.share]
-        pixels, labels = varied_pairs(np.array(pixels), self.source.labels[source], dice)
+        varied, labels = varied_pairs(np.array(pixels), self.source.labels[source], dice)
         is_late = step >= self.config.late_from * self.schedule.steps
         weights = dict(self.config.weights)
         late = tuple(name for name in _LATE_LOSSES if weights[name] and is_late)
-        return {"pixels": pixels, "labels": labels, "late": late} | self.loss_weights(weights)
+        return {"pixels": varied, "labels": labels, "late": late} | self.loss_weights(weights)
 
     def step(self, batch: Batch, update: Update) -> dict[str, Tensor]:
         losses = self._fast_losses(batch["pixels"], batch["labels"], batch["late"])

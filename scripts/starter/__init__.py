@@ -1,0 +1,1 @@
+"""The recipe of `starter`, the model that comes with the package."""

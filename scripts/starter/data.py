@@ -1,0 +1,67 @@
+"""The strip files that `starter` learns from."""
+
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+
+import h5py
+import numpy as np
+
+from cudaghr import Model
+from gazeprep.files import atomic
+from gazeprep.geometry.camera import STRIP
+from gazeprep.store.strip_format import root_attributes
+
+from . import real, rendered
+from .rendered import Strips
+
+People = list[list[list[real.Outlined]]]
+"""For each person, the strips of each head pose."""
+_RENDERED_SITTINGS, _RENDERED_SIZE, _TURNING = 2600, 6, 0.08
+_PITCHES, _MOST_TURNED_YAW = range(-24, 37, 2), np.radians(16)
+
+
+def write(path: Path, groups: Iterable[Strips]) -> None:
+    """Each group is stored as a subject, so a pair of strips always comes from one group."""
+    with atomic(path) as temporary, h5py.File(temporary, "w") as file:
+        file.attrs.update(root_attributes(STRIP, dataset="starter"))
+        for index, (pixels, labels) in enumerate(groups):
+            file.create_group(f"g{index:05}").update(pixels=pixels, labels=labels)
+
+
+def pairs(people: People, rng: np.random.Generator) -> Iterator[Strips]:
+    """Within nearly every group, only the gaze differs."""
+    for sittings in people:
+        yield real.coloured([s for sitting in sittings for s in sitting][rng.integers(4) :: 4], rng)
+        for sitting in sittings * 2:
+            for half in np.array_split(rng.permutation(sitting), 2):
+                yield real.coloured(list(half), rng)
+    yield from rendered.sittings(_RENDERED_SITTINGS, _RENDERED_SIZE, _TURNING, rng)
+
+
+def as_taken(people: People) -> Iterator[Strips]:
+    for sittings in people:
+        strips = [strip for sitting in sittings for strip in sitting]
+        yield (
+            np.array([np.dstack([s.grey] * 3) for s in strips]),
+            np.array([s.labels for s in strips]),
+        )
+
+
+def widened(people: People, model: Model | None, rng: np.random.Generator) -> Iterator[Strips]:
+    """Real people at other head pitches, and with the wider gazes that `model` gives them."""
+    for sitting in (sitting for sittings in people for sitting in sittings):
+        pixels = np.array([real.Colouring(rng)(strip, rng) for strip in sitting])
+        labels = np.array([strip.labels for strip in sitting])
+        if model:
+            gazes = np.array([rendered.random_gaze(row[2:], rng) for row in labels], np.float32)
+            # Each starts from the real gaze that is nearest, so that the least is made up.
+            start = np.linalg.norm(gazes[:, None] - labels[:, :2], axis=2).argmin(1)
+            wanted = np.c_[gazes, np.full_like(gazes, np.nan)][:, None]
+            pixels = model.variants(pixels[start], wanted, own=labels[start])[:, 0]
+            labels[:, :2] = gazes
+        if abs(labels[0, 3]) < _MOST_TURNED_YAW:
+            for row in np.flatnonzero(rng.random(len(labels)) < (0.5 if model else 1)):
+                pixels[row], labels[row] = real.turned(
+                    pixels[row], labels[row], rng.choice(_PITCHES)
+                )
+        yield pixels, labels
