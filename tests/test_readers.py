@@ -183,7 +183,7 @@ def test_another_datasets_folder_is_named_as_wrong(raw, tmp_path, kind):
 
 @pytest.mark.parametrize(
     ("file", "message"),
-    [("Data/Original/p00/day01/0001.jpg", "only the eyes"), ("normalized/p00.mat", "normalized")],
+    [("Data/Original/p00/day01/0001.jpg", "only the eyes"), ("cut/p00.mat", "not whole HDF5")],
 )
 def test_mpiifacegazes_look_alikes(tmp_path, file, message):
     (tmp_path / file).parent.mkdir(parents=True)

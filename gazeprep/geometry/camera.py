@@ -11,6 +11,7 @@ from .. import manifests
 from ..errors import GazeError
 
 MAX_CROP_SIDE = 1024
+_SETS = manifests.load("virtual_cameras")["sets"]
 
 
 @dataclass(frozen=True)
@@ -92,17 +93,20 @@ class VirtualCamera:
 
     @classmethod
     def named(cls, name: str) -> "VirtualCamera":
-        """`strip`, `face`, or `WIDTHxHEIGHT,FOCAL,DISTANCE[,X,Y,Z]`."""
+        """A crop such as `strip` or `xgaze`, or `WIDTHxHEIGHT,FOCAL,DISTANCE[,X,Y,Z]`."""
         known = manifests.load("virtual_cameras")["cameras"]
         if name in known:
             return cls(**known[name])
+        if name in _SETS:
+            raise GazeError(f"{name} is several crops. Name one: {' or '.join(_SETS[name])}.")
         try:
             size, *numbers = name.split(",")
             width, height = map(int, size.lower().split("x"))
             focal, distance, *origin = map(float, numbers)
         except ValueError:
+            names = ", ".join([*known, *_SETS])
             raise GazeError(
-                f"--crop {name} is not {', '.join(known)} or WIDTHxHEIGHT,FOCAL,DISTANCE[,X,Y,Z]."
+                f"--crop {name} is not {names} or WIDTHxHEIGHT,FOCAL,DISTANCE[,X,Y,Z]."
             ) from None
         return cls(width, height, focal, distance, tuple(origin) or None)
 
@@ -111,4 +115,11 @@ class VirtualCamera:
         return Camera(self.focal, self.focal, self.width / 2, self.height / 2)
 
 
+def crops_named(name: str) -> dict[str, VirtualCamera]:
+    """The crops of a set such as `eyes`, or else the one crop, by name."""
+    return {own: VirtualCamera.named(own) for own in _SETS.get(name, [name])}
+
+
 STRIP = VirtualCamera.named("strip")
+XGAZE_CROPS = {crop.width: crop for crop in map(VirtualCamera.named, ("xgaze", "xgaze448"))}
+"""Those of ETH-XGaze's two normalized releases, by their side."""

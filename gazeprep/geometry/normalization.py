@@ -28,15 +28,21 @@ def target_from_angles(angles: np.ndarray, origin: np.ndarray, reach: float = 25
     return origin + reach * to_direction(angles) @ aim(origin, right)
 
 
-def posed(origin: np.ndarray, view_rotation: np.ndarray, head: np.ndarray) -> Pose:
-    """The pose with the eyes at `origin` that has `head` as its label in that view."""
+def posed(
+    origin: np.ndarray, view_rotation: np.ndarray, head: np.ndarray, crop: VirtualCamera = STRIP
+) -> Pose:
+    """The pose that puts the crop's origin at `origin`, with `head` as its label in that view."""
     backward = -to_direction(head)
     rotation = view_rotation.T @ aim(backward, np.cross([0, 1, 0], backward)).T
-    return Pose(rotation, origin - rotation @ BETWEEN_EYES)
+    return Pose(rotation, origin - rotation @ _aimed_at(crop))
+
+
+def _aimed_at(crop: VirtualCamera) -> np.ndarray:
+    return BETWEEN_EYES if crop.origin is None else np.array(crop.origin)
 
 
 def _origin(pose: Pose, crop: VirtualCamera) -> np.ndarray:
-    return pose.apply(BETWEEN_EYES if crop.origin is None else np.array(crop.origin))
+    return pose.apply(_aimed_at(crop))
 
 
 def eye_corners(head: np.ndarray, crop: VirtualCamera = STRIP) -> np.ndarray:
@@ -83,6 +89,11 @@ class View:
         """3x3: from a ray in the real camera's frame to a homogeneous pixel of the crop."""
         scale = self.crop.distance / np.sqrt(self.origin @ self.origin)
         return self.crop.camera.matrix * [1, 1, scale] @ self.rotation
+
+    def crop_points(self, pixels: np.ndarray, camera: Camera) -> np.ndarray:
+        """(N, 2) pixels of the frame as pixels of the crop."""
+        points = np.c_[camera.rays(pixels), np.ones(len(pixels))] @ self.projection.T
+        return points[:, :2] / points[:, 2:]
 
     def homography(self, camera: Camera) -> np.ndarray:
         """3x3: from the crop's pixels to the frame's. A lens's distortion is met at four points."""

@@ -21,7 +21,7 @@ from ..geometry.camera import STRIP, Camera, VirtualCamera
 from ..geometry.head_pose import BETWEEN_EYES, FACE_POINTS, POSE_LANDMARKS, Pose, fit_pose
 from ..geometry.normalization import View, target_from_angles
 from ..media.pictures import Picture
-from ..readers.frames import Frame, GazeAngles, Skipped
+from ..readers.frames import Frame, GazeAngles, NormalizedGaze, Skipped
 from ..store.strip_format import Flag
 from .finding import SubjectFinder, reduced
 
@@ -30,6 +30,8 @@ DETECT_EVERY = 32
 MIN_DISTANCE_MM = 20
 MIN_UPRIGHTNESS = math.cos(math.radians(70))
 BATCH_PIXELS = 16 * 640 * 480
+_COSTLY_REDUCTION = 4
+"""A JPEG that is reduced so much for the landmarker is too large to be worth decoding again."""
 _ADVICE = {
     Flag.EYES_NOT_READABLE: "an eye is hidden, turned away or too small",
     Flag.AMBIGUOUS_PERSON: "it is not clear that this is the person whom most frames show",
@@ -44,6 +46,8 @@ class Options:
     keep_all: bool = False
     recentred: bool = False
     models: Path | None = None
+    further_crops: tuple[VirtualCamera, ...] = ()
+    """They are cut from every frame that `crop` is, with the same pose and flags."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -65,6 +69,8 @@ class Strip:
     orientation: int
     eye_state: tuple[EyeState, ...]
     """For the eye on the strip's left, then for the one on its right."""
+    further: tuple["Strip", ...] = ()
+    """The frame's other crops, where several are cut in one pass."""
 
 
 def strip_from_image(
@@ -122,9 +128,11 @@ class _Opened:
     landmarks: np.ndarray | None
     flags: Flag
     eyes: Eyes | None = None
+    reduction: int = 1
+    """That of the pixels which the landmarker got."""
 
     def decoded(self) -> "_Opened":
-        reduced(self.picture)
+        _, self.reduction = reduced(self.picture)
         return self
 
 
@@ -139,7 +147,10 @@ class _Posed:
     @cached_property
     def source(self) -> tuple[np.ndarray, int]:
         """The frame at the smallest size that the crop needs, and its reduction."""
-        return self.opened.picture.pixels(self.view.shrinkage(self.opened.camera))
+        shrinkage = self.view.shrinkage(self.opened.camera)
+        if self.opened.reduction >= _COSTLY_REDUCTION:
+            shrinkage = min(shrinkage, self.opened.reduction)
+        return self.opened.picture.pixels(shrinkage)
 
 
 Item = TypeVar("Item", _Opened, _Posed)
@@ -246,17 +257,25 @@ def _judged(item: _Posed, options: Options) -> _Posed:
     return item
 
 
-def _warped(item: _Posed, options: Options) -> Strip:
-    frame, opened, view, camera = item.frame, item.opened, item.view, item.opened.camera
+def _target(frame: Frame, pose: Pose) -> np.ndarray:
     if isinstance(frame.target, GazeAngles):
         angles = np.array([frame.target.pitch, frame.target.yaw])
-        target = target_from_angles(angles, view.pose.apply(BETWEEN_EYES))
-    else:
-        target = np.full(3, np.nan) if frame.target is None else np.asarray(frame.target, float)
-    image, reduction = item.source
+        return target_from_angles(angles, pose.apply(BETWEEN_EYES))
+    if isinstance(frame.target, NormalizedGaze):
+        return frame.target.target(pose)
+    return np.full(3, np.nan) if frame.target is None else np.asarray(frame.target, float)
+
+
+def _warped(item: _Posed, options: Options) -> Strip:
+    frame, opened, camera, pose = item.frame, item.opened, item.opened.camera, item.view.pose
+    target, (image, reduction) = _target(frame, pose), item.source
     seen_through = camera if reduction == 1 else camera.scaled(1 / reduction)
-    pixels = view.warp(image, seen_through, options.recentred)
-    return Strip(
-        frame.name, pixels, view.labels(target), view, camera, target, opened.landmarks,
-        item.fit_error, opened.flags, frame.orientation, item.eye_state,
-    )  # fmt: skip
+
+    def cut(view: View, *further: Strip) -> Strip:
+        pixels = view.warp(image, seen_through, options.recentred)
+        return Strip(
+            frame.name, pixels, view.labels(target), view, camera, target, opened.landmarks,
+            item.fit_error, opened.flags, frame.orientation, item.eye_state, further,
+        )  # fmt: skip
+
+    return cut(item.view, *(cut(View.of(pose, crop)) for crop in options.further_crops))

@@ -4,8 +4,8 @@ import platform
 import threading
 import uuid
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import suppress
-from dataclasses import dataclass, field
+from contextlib import ExitStack, suppress
+from dataclasses import dataclass, field, replace
 from itertools import islice
 from pathlib import Path
 
@@ -79,25 +79,30 @@ def divide(
     return tasks
 
 
-def run_task(task: Task, options: Options, raw: Path, folder: Path) -> Part:
-    _require_in_reach(folder)
-    part = Part(folder / uuid.uuid4().hex)
-    row = np.zeros((), part_dtype(options.crop))
+def run_task(task: Task, options: Options, raw: Path, folders: Sequence[Path]) -> list[Part]:
+    """One part for each crop, in that crop's folder. They differ only in their rows' values."""
+    for folder in folders:
+        _require_in_reach(folder)
+    paths = [folder / uuid.uuid4().hex for folder in folders]
+    rows = [np.zeros((), part_dtype(crop)) for crop in (options.crop, *options.further_crops)]
+    part = Part(paths[0])
     frames = islice(enumerate(frames_of(task.recording)), task.start, task.stop)
     subject = _subject(task.key, task.recording, options)
-    with part.path.open("wb") as rows:
+    with ExitStack() as held:
+        files = [held.enter_context(path.open("wb")) for path in paths]
         for result in make_strips(frames, options, task.face_points, subject):
             if isinstance(result, Skipped):
                 part.skipped.append(result)
                 continue
-            _fill(row, result)
-            rows.write(row.data)
+            for strip, row, file in zip((result, *result.further), rows, files, strict=True):
+                _fill(row, strip)
+                file.write(row.data)
             part.names.append(result.name)
             part.intrinsics.add(result.camera.source)
     _require_in_reach(raw)  # Else its frames would pass for missing ones, and stay left out.
     if part.names:
         part.attributes = dict(task.recording.describe())
-    return part
+    return [replace(part, path=path) for path in paths]
 
 
 def _subject(key: str, recording: Recording, options: Options) -> Subject:

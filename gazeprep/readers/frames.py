@@ -7,8 +7,10 @@ from pathlib import Path
 
 import numpy as np
 
-from ..geometry.camera import Camera
+from ..angles import to_direction
+from ..geometry.camera import Camera, VirtualCamera
 from ..geometry.head_pose import Pose
+from ..geometry.normalization import View
 from ..media.entries import Entry
 from ..media.pictures import Picture
 from ..store.strip_format import NO_FLAGS, Flag
@@ -22,6 +24,24 @@ class GazeAngles:
     yaw: float
 
 
+@dataclass(frozen=True)
+class NormalizedGaze:
+    """The label of a picture that is a normalized crop already, in radians."""
+
+    pitch: float
+    yaw: float
+    crop: VirtualCamera
+
+    def target(self, pose: Pose) -> np.ndarray:
+        """The label has no length, so the target is put as far from the face as the camera is.
+
+        The ray starts on the picture's axis at the face's depth, so that a face which is larger or
+        smaller than the mean one keeps its angles.
+        """
+        depth = View.of(pose, self.crop).origin[2]
+        return depth * (np.array([0, 0, 1]) + to_direction([self.pitch, self.yaw]))
+
+
 @dataclass(frozen=True, eq=False)
 class Frame:
     """One raw picture that a reader yields, with its camera and whatever labels it has."""
@@ -32,7 +52,7 @@ class Frame:
     """An image file, uint8 RGB pixels, or a function that makes them."""
     camera: Camera | Callable[[Picture], Camera]
     """The camera, or how to get it from the picture's size and EXIF."""
-    target: np.ndarray | GazeAngles | None = None
+    target: np.ndarray | GazeAngles | NormalizedGaze | None = None
     """What the person looks at, in mm in the camera's frame. None if unknown."""
     pose: Pose | None = None
     """The dataset's own head pose, for `--landmarker dataset`."""
@@ -84,8 +104,10 @@ class Recording:
     """Attributes for the subject's group."""
     sample: Callable[[int], Iterable[Frame]] | None = None
     """About so many frames from all over it, where that is quicker than going through `frames`."""
+    pose_source: str = ""
+    """Whose poses its frames have, where the dataset's kind does not say."""
 
     @classmethod
-    def left_out(cls, subject: str, reason: str, count: int) -> "Recording":
+    def left_out(cls, subject: str, reason: str, count: int, detail: str = "") -> "Recording":
         """Stands in for frames that cannot be read, so that they are reported."""
-        return cls(subject, partial(list, [Skipped(subject, reason, frames=count)]), 1)
+        return cls(subject, partial(list, [Skipped(subject, reason, detail, count)]), 1)

@@ -11,8 +11,7 @@ from ..geometry.head_pose import Pose
 from ..media.entries import Entry
 from .common import numbers, one_each, rows
 from .frames import Frame, Recording, Skipped
-
-_GET_THE_RIGHT_ONE = "Download MPIIFaceGaze.zip, which has whole faces."
+from .normalized import mpiifacegaze as normalized
 
 
 def read(raw: Entry) -> Iterator[Recording]:
@@ -20,7 +19,10 @@ def read(raw: Entry) -> Iterator[Recording]:
     folders = {name: folder for name, folder in subjects.items() if folder.is_folder}
     tables = {name: folder / f"{name}.txt" for name, folder in folders.items()}
     if not any(table.exists() for table in tables.values()):
-        raise GazeError(_what_it_is(raw, list(subjects.values())))
+        if not (files := normalized.find(raw)):
+            raise GazeError(_what_it_is(raw, list(subjects.values())))
+        yield from normalized.read(files)
+        return
     for name, table in tables.items():
         count = len(table.read().splitlines()) if table.exists() else 1
         yield Recording(name, partial(_frames, name, table), count, stamp=table.parent.stamp)
@@ -36,11 +38,9 @@ def _what_it_is(raw: Entry, found: list[Entry]) -> str:
     if any(entry.is_archive or entry.children(r"day\d+(\.mat)?") for entry in found):
         return (
             f"{raw} has no pXX.txt. It looks like MPIIGaze, which shows only the eyes. "
-            f"{_GET_THE_RIGHT_ONE}"
+            "Download MPIIFaceGaze.zip, which has whole faces."
         )
-    if any(raw.find(lambda entry: bool(entry.children(r"p\d+\.mat")))):
-        return f"{raw} is the normalized MPIIFaceGaze, with no raw frames. {_GET_THE_RIGHT_ONE}"
-    return f"{raw} is not MPIIFaceGaze: it has no p00/p00.txt. Name the folder that holds p00."
+    return f"{raw} is not MPIIFaceGaze: it has no p00/p00.txt or p00.mat. Name their folder."
 
 
 def _camera(file: Entry) -> Camera:

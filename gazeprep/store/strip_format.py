@@ -71,7 +71,7 @@ def skipped_path(strips: Path) -> Path:
     return strips.with_suffix(".skipped.jsonl")
 
 
-def _read_only(path: Path) -> h5py.File:
+def read_only(path: Path) -> h5py.File:
     # No chunk cache: rows are read at random, and each open dataset would hold its own.
     opened = partial(h5py.File, path, "r", rdcc_nbytes=0, rdcc_nslots=1)
     try:
@@ -87,7 +87,7 @@ def open_hdf5(path: Path) -> h5py.File:
     if not path.is_file():
         raise GazeError(f"There is no file {path}. `gaze preprocess` makes strip files.")
     try:
-        file = _read_only(path)
+        file = read_only(path)
     except (PermissionError, BlockingIOError):
         raise
     except OSError:

@@ -19,7 +19,7 @@ from ..pipeline.identity import digest
 from ..progress import progress_bar
 from ..runtime.workers import core_count, local_workers
 from ..store.strip_format import root_attributes
-from .layouts import columbia, eve, eyediap, gazecapture, mpiigaze, xgaze
+from .layouts import columbia, eve, eyediap, gazecapture, gazehub, mpiigaze, xgaze
 from .layouts import folder as photos
 from .layouts.common import RenderJob
 from .person import Person
@@ -46,6 +46,7 @@ KINDS = {
     "xgaze": Kind("xgaze", people=4, frames=36, write=xgaze.write),
     "eve": Kind("eve", people=4, frames=30, write=eve.write),
     "eyediap": Kind("EYEDIAP", people=4, frames=30, write=eyediap.write),
+    "gazehub": Kind("GazeHub", people=4, frames=30, write=gazehub.write),
     "folder": Kind("photos", people=4, frames=12, write=photos.write),
 }
 
