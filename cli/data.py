@@ -13,7 +13,11 @@ from .options import TARGET, Json, Overwrite, Workers, names, output, report
 
 def preprocess(
     kind: Annotated[
-        str, typer.Argument(help="gazecapture, mpiigaze, columbia, xgaze, eve, eyediap or folder.")
+        str,
+        typer.Argument(
+            help="gazecapture, mpiigaze, columbia, xgaze, eve, eyediap, gazehub or folder. "
+            "mpiigaze and xgaze also take the normalized releases."
+        ),
     ],
     raw: Annotated[Path, typer.Argument(help="The dataset's folder or archive, as downloaded.")],
     out: Annotated[Path | None, output("The strip file.", "data/<dataset>.h5")] = None,
@@ -22,8 +26,17 @@ def preprocess(
         typer.Option(help="mesh, fan, or dataset for its own poses.", show_default="mesh"),
     ] = None,
     crop: Annotated[
-        str, typer.Option(help="strip, face, or WIDTHxHEIGHT,FOCAL,DISTANCE[,X,Y,Z].")
-    ] = "strip",
+        str | None,
+        typer.Option(
+            help="strip, face, xgaze, xgaze448, mpiifacegaze, eyes (a file for each), "
+            "or WIDTHxHEIGHT,FOCAL,DISTANCE[,X,Y,Z].",
+            show_default="strip",
+        ),
+    ] = None,
+    xgaze_layout: Annotated[
+        Path | None,
+        typer.Option(help="Cut ETH-XGaze's crop, and also write this folder in its layout."),
+    ] = None,
     keep_all: Annotated[
         bool, typer.Option("--keep-all", help="Flag doubtful frames instead of leaving them out.")
     ] = False,
@@ -48,8 +61,8 @@ def preprocess(
     as_json: Json = False,
 ) -> None:
     """Turn a raw dataset into normalized eye strips. The same line again carries on."""
-    from gazeprep.media.listing import NOT_MEDIA
     from gazeprep.pipeline.job import preprocess
+    from gazeprep.pipeline.summary import frames_in_all
     from gazeprep.runtime.workers import prepare_process
     from gazeprep.store.strip_format import skipped_path
 
@@ -60,6 +73,7 @@ def preprocess(
         out,
         landmarker=landmarker,
         crop=crop,
+        xgaze_layout=xgaze_layout,
         keep_all=keep_all,
         cameras=names(cameras),
         supplementary=supplementary,
@@ -69,9 +83,9 @@ def preprocess(
         workers=workers,
         overwrite=overwrite,
     )
-    total = summary.kept + sum(n for why, n in summary.skipped.items() if why != NOT_MEDIA)
+    total, files = frames_in_all(summary.kept, summary.skipped), map(str, summary.outputs)
     lines = [
-        f"{summary.output}: kept {summary.kept:,} of {total:,} frames, {summary.subjects:,} "
+        f"{' and '.join(files)}: kept {summary.kept:,} of {total:,} frames, {summary.subjects:,} "
         f"subject(s). Camera intrinsics: {summary.intrinsics}."
     ]
     lines += [f"  flagged {count:,}: {flag}" for flag, count in summary.flagged.items()]
@@ -86,6 +100,11 @@ def preprocess(
         lines.append(f"No frame has a gaze label, so it can be a target but not a source.{hint}")
     elif summary.without_gaze:
         lines.append(f"{summary.without_gaze:,} of the kept frames have no gaze label.")
+    if summary.xgaze_layout:
+        parts = ", ".join(f"{count:,} in {part}" for part, count in summary.xgaze_layout.items())
+        lines.append(f"{xgaze_layout} has the faces in ETH-XGaze's layout: {parts}.")
+        if left_out := summary.kept - sum(summary.xgaze_layout.values()):
+            lines.append(f"{left_out:,} with no gaze label or no place in the split are left out.")
     if summary.was_finished:
         lines.append("It was finished already. To make it again, delete it first.")
     report(summary, lines, as_json)
@@ -106,6 +125,7 @@ def inspect(
         f"{file}: {found.strips:,} strips of {len(counts):,} subject(s), {found.without_gaze:,} "
         "without gaze",
         "  " + ", ".join(counts if len(counts) <= 20 else [*counts[:10], "...", *counts[-3:]]),
+        f"Frames: {found.headline}",
         *(f"  flagged {count:,}: {flag}" for flag, count in found.flagged.items()),
         *(f"  skipped {count:,}: {reason}" for reason, count in found.skipped.items()),
         "Provenance" if found.provenance else "Provenance: none is recorded",

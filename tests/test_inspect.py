@@ -1,15 +1,18 @@
+import html
 import json
 import re
 import shutil
 import subprocess
 
+import cv2
 import h5py
 import numpy as np
 import pytest
-from conftest import chromium
+from conftest import ROOT, chromium
 
-from gazeprep import GazeError, inspect, preprocess
+from gazeprep import Flag, GazeError, VirtualCamera, inspect, preprocess
 from gazeprep.geometry.arrows import GAZE_COLOUR, with_arrows
+from gazeprep.inspection.reasons import REASONS
 from gazeprep.readers.registry import OUTPUT_NAMES
 from gazeprep.synth.datasets import render_strips
 from gazeprep.synth.scene import DAYLIGHT
@@ -74,6 +77,57 @@ def test_positive_angles_draw_arrows_up_and_left():
     drawn = with_arrows(np.zeros((64, 256, 3), np.uint8), np.array([0.3, 0.3, 0, 0]))
     rows, columns = np.nonzero((drawn[:, :100] == GAZE_COLOUR).all(-1))
     assert rows.mean() < 25 and columns.mean() < 55
+
+
+@pytest.mark.parametrize(
+    ("name", "yaw", "eyes"),
+    [  # The eyes are 32.6 mm to each side, and so far above the origin as its y says.
+        ("strip", 0, [(58, 29), (198, 29)]),
+        ("face", 0, [(37, 39), (91, 39)]),
+        ("xgaze", 0, [(60, 74), (163, 74)]),
+        ("mpiifacegaze", 60, [(174.6, 155), (279.5, 146.5)]),
+        ("image-right-eye", 30, [(30, 18)]),
+    ],
+)
+def test_gaze_arrows_start_at_the_eyes_of_any_crop(name, yaw, eyes):
+    crop = VirtualCamera.named(name)
+    blank = np.zeros((crop.height, crop.width, 3), np.uint8)
+    drawn = with_arrows(blank, np.radians([0, 0, 0, yaw]), crop)
+    *_, centres = cv2.connectedComponentsWithStats((drawn == GAZE_COLOUR).all(-1).astype("u1"))
+    np.testing.assert_allclose(sorted(centres[1:].tolist()), eyes, atol=1.5)
+
+
+def test_the_page_opens_with_what_was_kept_and_why(raw_copy, tmp_path):
+    root = raw_copy("folder")
+    (root / "person1/photo1.jpg").write_text("cut short")
+    (root / "person1/notes.docx").write_text("not a frame")
+    strips = preprocess("folder", root, tmp_path / "a.h5", crop="xgaze", workers=1).output
+    with h5py.File(strips, "r+") as file:
+        file["person2/flags"][5] = Flag.POOR_FIT | Flag.BLINK
+
+    def page():
+        inspect(strips, tmp_path / "a.html", overwrite=True)
+        return html.unescape((tmp_path / "a.html").read_text()).partition("</h1>")[2].split("<h2>")
+
+    _, opening, *rest = page()
+    assert opening.startswith("23 of 24 kept") and "person1/photo1.jpg" in opening
+    assert all(REASONS[reason] in opening for reason in ("corrupt image", "poor fit", "blink"))
+    (flagged,) = (part for part in rest if part.startswith("Flagged"))
+    assert "person2, row 5" in flagged and "<mark>poor fit, blink</mark>" in flagged
+    (tmp_path / "a.skipped.jsonl").write_text("{")
+    with pytest.raises(GazeError, match="line 1 is damaged"):
+        page()
+    (tmp_path / "a.skipped.jsonl").unlink()
+    text = "".join(page())
+    assert "not known how many frames were skipped" in text and "<meter" not in text
+
+
+def test_every_reason_is_explained():
+    given = r'(?:UnusableFrame\(|_refused\(|(?:Skipped|left_out)\([^"\n]*?, )\s*"([a-z ]+)"'
+    source = "".join(path.read_text() for path in ROOT.glob("gazeprep/**/*.py"))
+    reasons = {*re.findall(given, source), *(flag.words for flag in Flag)}
+    assert len(reasons) > 30
+    assert not [why for why in reasons - REASONS.keys() if "cannot be copied" not in why]
 
 
 def test_a_subjects_name_stays_text_in_a_browser(raw, tmp_path):

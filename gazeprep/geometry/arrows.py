@@ -4,24 +4,30 @@ import cv2
 import numpy as np
 
 from ..angles import to_direction
-from .camera import Camera
+from .camera import STRIP, Camera, VirtualCamera
 from .head_pose import EYE_CORNERS, FACE_POINTS
-from .normalization import View
+from .normalization import View, eye_corners
 
 GAZE_COLOUR, HEAD_COLOUR = (255, 214, 0), (0, 200, 255)
-_LENGTH_MM = 90
+_LENGTH_MM, _CROP_LENGTH_MM = 90, 60
 _EYES = FACE_POINTS[EYE_CORNERS].reshape(2, 2, 3).mean(1)
 _FRACTION_BITS = 4
 
 
-def with_arrows(strip: np.ndarray, labels: np.ndarray) -> np.ndarray:
-    """Gaze from each eye, and head pose from between them."""
-    height, width, _ = strip.shape
-    drawn = strip.copy()
-    arrows = [(0.24, labels[:2], GAZE_COLOUR), (0.76, labels[:2], GAZE_COLOUR)]
-    for across, angles, colour in [*arrows, (0.5, labels[2:], HEAD_COLOUR)]:
-        start = np.array([across * width, height / 2])
-        _arrow(drawn, np.array([start, start + 0.3 * width * to_direction(angles)[:2]]), colour, 2)
+def with_arrows(picture: np.ndarray, labels: np.ndarray, crop: VirtualCamera = STRIP) -> np.ndarray:
+    """Gaze from each eye that the crop shows, and head pose from the point that it aims at.
+
+    The picture may be the crop at another size.
+    """
+    size, drawn = np.array([crop.width, crop.height]), picture.copy()
+    eyes = eye_corners(np.nan_to_num(labels[2:]), crop).reshape(2, 2, 2).mean(1)
+    shown = [eye for eye in eyes if (eye >= 0).all() and (eye < size).all()] or [size / 2]
+    # A small crop has no room for the usual length.
+    length = min(_CROP_LENGTH_MM * crop.focal / crop.distance, 1.2 * size.min())
+    arrows = [(eye, labels[:2], GAZE_COLOUR) for eye in shown]
+    for start, angles, colour in [(size / 2, labels[2:], HEAD_COLOUR), *arrows]:
+        ends = np.array([start, start + length * to_direction(angles)[:2]])
+        _arrow(drawn, (ends + 0.5) * picture.shape[1] / crop.width - 0.5, colour, 2)
     return drawn
 
 

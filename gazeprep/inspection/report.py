@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 
 from ..files import AnyPath, refuse_existing
-from ..pipeline.summary import count_flags, tally
+from ..pipeline.summary import count_flags, frames_in_all, tally
 from ..store.strip_file import StripFile
 from ..store.strip_format import skipped_path
 from .check import Check
@@ -37,6 +37,14 @@ class Report:
     flagged: dict[str, int]
     skipped: dict[str, int]
     checks: list[Check]
+    frames: int | None
+    """Those kept and those skipped. None if the list of skipped frames is not beside the file."""
+
+    @property
+    def headline(self) -> str:
+        if self.frames is None:
+            return f"{self.strips:,} kept, of an unknown number"
+        return f"{self.strips:,} of {self.frames:,} kept"
 
     @property
     def failures(self) -> list[str]:
@@ -52,6 +60,8 @@ def inspect(file: AnyPath, html: AnyPath | None = None, overwrite: bool = False)
     known = {
         name: angles[np.isfinite(angles)] for name, angles in zip(LABELS, degrees.T, strict=True)
     }
+    listing = skipped_path(strips.path)
+    skipped, _ = tally(listing)
     report = Report(
         strips.path,
         len(strips),
@@ -60,8 +70,9 @@ def inspect(file: AnyPath, html: AnyPath | None = None, overwrite: bool = False)
         {name: Range(a.min(), a.mean(), a.max(), a.std()) for name, a in known.items() if len(a)},
         len(strips) - len(known["gaze yaw"]),
         count_flags(strips.flags()),
-        tally(skipped_path(strips.path))[0],
+        skipped,
         run_checks(strips, sample),
+        frames_in_all(len(strips), skipped) if listing.exists() else None,
     )
     if html is not None:
         from .page import write_page

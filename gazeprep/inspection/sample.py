@@ -34,9 +34,9 @@ class Sample:
 
     @cached_property
     def flags(self) -> list[int]:
-        if not self._strips.has_column("flags"):
-            return [0] * len(self.rows)
-        return list(map(int, self.column("flags")))
+        of = {subject: self._strips.flags(subject) for subject in dict(self.rows)}
+        # A column that is too short fails the check of the layout, and should not stop the page.
+        return [int(of[subject][row : row + 1].sum()) for subject, row in self.rows]
 
     @cached_property
     def _located(self) -> list[tuple[np.ndarray, Eyes]]:
