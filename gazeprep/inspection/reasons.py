@@ -23,6 +23,7 @@ REASONS = {
     "missing frame": "A table of labels names a frame beyond the end of its video.",
     "not in the supplementary file": "The file given as --supplementary has no pose for it.",
     "eye tracker calibration": "The person was calibrating the eye tracker, so no label holds.",
+    "not selected": "It has a strip in an earlier file, but gaze select was asked to leave it out.",
     # The camera
     "bad calibration": "The camera's calibration could not be read.",
     "calibration does not fit": "The picture has another shape than its camera is known to give.",
