@@ -67,6 +67,11 @@ class SiameseNet(nn.Module):
         else:
             stem = _layer(1, widths[0], 4, 8)
         entries = [stem, *(_layer(*each, 2) for each in pairwise(widths))]
+        for level, entry in enumerate(entries[1:]):
+            # Across one column any stride gives the same result, but with a stride of 2 oneDNN
+            # leaves part of the bf16 weight gradient unwritten. A 60x36 eye gets that narrow.
+            if self._half // 4 <= 2**level:
+                entry.get_submodule("0").stride = (2, 1)  # type: ignore[assignment]
         self.stages = nn.Sequential(
             *(_Stage(*each, not plain) for each in zip(entries, widths, depths, strict=True))
         )

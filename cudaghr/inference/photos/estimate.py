@@ -225,6 +225,7 @@ def _strips(
 
 def _sheet(model: Model, strips: Strips) -> np.ndarray:
     pixels = strips.pixels(spread(len(strips), _SHEET_STRIPS))
-    drawn = list(map(with_arrows, pixels, np.hstack(model.estimate(pixels, strips.equalized))))
+    rows = zip(pixels, np.hstack(model.estimate(pixels, strips.equalized)), strict=True)
+    drawn = [with_arrows(*row, model.card.virtual_camera) for row in rows]
     drawn += [np.full_like(drawn[0], 255)] * (-len(drawn) % _SHEET_COLUMNS)
     return tiled(np.reshape(drawn, (-1, _SHEET_COLUMNS, *drawn[0].shape)))
