@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from ..errors import GazeError, printable
+from ..errors import printable
 from ..pipeline.summary import read_skipped
 from ..store.mixing import joined_sources
 from ..store.splits import official_parts
@@ -77,12 +77,9 @@ def _agreed(mappings: Sequence[Mapping[str, Any]]) -> dict[str, Any]:
 def skipped_entries(file: StripFile, choices: Sequence[Choice]) -> Iterator[dict[str, Any]]:
     """The file's skipped frames of the chosen subjects, and the rows that were not selected."""
     own = {choice.subject: choice for choice in choices if choice.file is file}
-    try:
-        for entry in read_skipped(skipped_path(file.path)):
-            if entry["subject"] in own:
-                yield entry | {"subject": own[entry["subject"]].name}
-    except (ValueError, KeyError, TypeError):
-        raise GazeError(f"{skipped_path(file.path)} is damaged. Move it away.") from None
+    for entry in read_skipped(skipped_path(file.path)):
+        if entry["subject"] in own:
+            yield entry | {"subject": own[entry["subject"]].name}
     for subject, choice in own.items():
         if frames := file.counts[subject] - len(choice.rows):
             entry = {"subject": choice.name, "file_name": subject, "reason": NOT_SELECTED}

@@ -6,6 +6,7 @@ ghost. So the photo's own pixels move as the drawing's did, each iris in one pie
 shading that movement cannot explain is added.
 """
 
+import math
 from dataclasses import dataclass
 
 import cv2
@@ -18,6 +19,7 @@ from gazeprep.geometry.normalization import eye_corners
 from ...models.card import Card
 from ..flow import moved, pixel_grid
 from ..model import Model
+from .highlights import Highlight
 
 # Lengths are mm on the face, and pairs are (across, down).
 _MASK_HEIGHT, _MASK_LEAST_WIDTH = 11.5, 14.0
@@ -40,14 +42,17 @@ class WarpField:
     """The way to the pixel whose colour it takes."""
     shading: np.ndarray
     """Levels to add to red, green and blue."""
+    irises: np.ndarray | None = None
+    """(2, 2, 2): each one's centre and a point 1 mm beside that, if its highlights are to stay."""
 
     def toward(self, other: "WarpField", share: float) -> "WarpField":
         pairs = (self.flow, other.flow), (self.shading, other.shading)
-        return WarpField(*(old + np.float32(share) * (new - old) for old, new in pairs))
+        flow, shading = (cv2.addWeighted(old, 1 - share, new, share, 0) for old, new in pairs)
+        return WarpField(flow, shading, other.irises)
 
     def paste(self, image: np.ndarray, to_image: np.ndarray | None = None) -> None:
         """In place. `to_image` is the homography from the strip, unless `image` is that strip."""
-        flow, shading, left, top = self.flow, self.shading, 0, 0
+        flow, shading, irises, left, top = self.flow, self.shading, self.irises, 0, 0
         if to_image is not None:
             grid = pixel_grid(*flow.shape[:2])
             before, after = (cv2.perspectiveTransform(p, to_image) for p in (grid, grid + flow))
@@ -59,8 +64,13 @@ class WarpField:
             to_part = np.array([[1, 0, -left], [0, 1, -top], [0, 0, 1]]) @ to_image
             flow = cv2.warpPerspective(after - before, to_part, size.tolist())
             shading = cv2.warpPerspective(shading, to_part, size.tolist())
+            irises = None if irises is None else cv2.perspectiveTransform(irises, to_part)
         part = image[top:, left:][: shading.shape[0], : shading.shape[1]]
+        pairs = () if irises is None else irises
+        lifted = [Highlight.lifted(part, at, math.dist(at, beside)) for at, beside in pairs]
         part[:] = moved(part, flow, shading, sharp=True)
+        for highlight in filter(None, lifted):
+            highlight.restore(part, flow)
 
 
 def changes(
@@ -73,8 +83,9 @@ def changes(
 ) -> list[WarpField]:
     """From the model's `own` (N, 4) readings to `gaze`. `heads` come from the landmarks."""
     if "flow" in model.card.abilities:
-        fields = zip(*model.flow(strips, gaze, equalized, own), heads, strict=True)
-        return [_around_the_eyes(*each, model.card.virtual_camera) for each in fields]
+        crop, fields = model.card.virtual_camera, model.flow(strips, gaze, equalized, own)
+        irises = (_found_irises(*each, crop) for each in zip(strips, own, heads, strict=True))
+        return [_around_the_eyes(*each, crop) for each in zip(*fields, heads, irises, strict=True)]
     asked = np.stack([own, np.c_[gaze, own[:, 2:]]], 1)
     drawn = model.variants(strips, asked, equalized, own)
     return [
@@ -97,7 +108,11 @@ def eye_mask(head: np.ndarray, crop: VirtualCamera = STRIP) -> np.ndarray:
 
 
 def _around_the_eyes(
-    flow: np.ndarray, residual: np.ndarray, head: np.ndarray, crop: VirtualCamera
+    flow: np.ndarray,
+    residual: np.ndarray,
+    head: np.ndarray,
+    irises: np.ndarray,
+    crop: VirtualCamera,
 ) -> WarpField:
     """Landmarks follow the lids, so a model learns to shift the whole strip a little with the gaze.
 
@@ -108,7 +123,24 @@ def _around_the_eyes(
     back, size = np.c_[np.eye(2), shift], (crop.width, crop.height)
     fields = (flow - shift, residual)
     still = (cv2.warpAffine(f, back, size, borderMode=cv2.BORDER_REPLICATE) for f in fields)
-    return WarpField(*(field * mask for field in still))
+    flow, residual = (field * mask for field in still)
+    return WarpField(flow, residual, irises if flow.any() else None)
+
+
+def _expected_irises(gaze: np.ndarray, head: np.ndarray, crop: VirtualCamera) -> np.ndarray:
+    mm, eyes = crop.focal / crop.distance, eye_corners(head, crop).reshape(2, 2, 2).mean(1)
+    look = _EYEBALL_RADIUS * to_direction(gaze) - _EYEBALL_DEPTH * to_direction(head)
+    return eyes + mm * (look[:2] - [0, 0.5])
+
+
+def _found_irises(
+    strip: np.ndarray, own: np.ndarray, head: np.ndarray, crop: VirtualCamera
+) -> np.ndarray:
+    """As `WarpField` has them. Half the resolution is enough."""
+    grey, mm = cv2.pyrDown(cv2.cvtColor(strip, cv2.COLOR_RGB2GRAY)), crop.focal / crop.distance / 2
+    grey = cv2.morphologyEx(grey, cv2.MORPH_OPEN, np.ones((3, 3)))  # Without the highlights.
+    near = _nearness(pixel_grid(*grey.shape), _expected_irises(own[:2], head, crop) / 2, mm)
+    return 2 * (_irises(grey, near, mm)[:, None] + [[0, 0], [mm, 0]])
 
 
 def _between(
@@ -117,12 +149,9 @@ def _between(
     crop, grid = card.virtual_camera, pixel_grid(*strip.shape[:2])
     if np.array_equal(*gazes):
         return WarpField(np.zeros_like(grid), np.zeros(strip.shape, np.float32))
-    mm, corners = crop.focal / crop.distance, eye_corners(head, crop).reshape(2, 2, 2)
-    soft_mask = eye_mask(head, crop)
+    mm, soft_mask = crop.focal / crop.distance, eye_mask(head, crop)
     real, old, new = (cv2.cvtColor(image, cv2.COLOR_RGB2GRAY) for image in (strip, *drawn))
-    eyes = corners.mean(1) - [0, mm / 2]
-    looks = mm * (_EYEBALL_RADIUS * to_direction(gazes) - _EYEBALL_DEPTH * to_direction(head))
-    near_old, near_new = (_nearness(grid, eyes + look[:2], mm) for look in looks)
+    near_old, near_new = (_nearness(grid, _expected_irises(g, head, crop), mm) for g in gazes)
     shift = (_irises(new, near_new, mm) - _irises(old, near_old, mm)).mean(0, dtype=np.float32)
 
     radii, irises = _SOFT * mm / _FLATNESS, _irises(real, near_old, mm) + shift
