@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
+import cv2
 import h5py
 import numpy as np
 
@@ -12,11 +13,13 @@ from gazeprep.geometry.camera import STRIP
 from gazeprep.store.strip_format import root_attributes
 
 from . import real, rendered
+from .looks import SIZE
 from .rendered import Strips
 
 People = list[list[list[real.Outlined]]]
 """For each person, the strips of each head pose."""
 _RENDERED_SITTINGS, _RENDERED_SIZE, _TURNING = 2600, 6, 0.08
+_MISPLACEMENT = 1.5, 3
 _PITCHES, _MOST_TURNED_YAW = range(-24, 37, 2), np.radians(16)
 
 
@@ -48,12 +51,17 @@ def as_taken(people: People) -> Iterator[Strips]:
 
 
 def widened(people: People, model: Model | None, rng: np.random.Generator) -> Iterator[Strips]:
-    """Real people at other head pitches, and with the wider gazes that `model` gives them."""
+    """Real people at other head pitches, and with the other gazes that `model` gives them.
+
+    Columbia has three gaze pitches. An estimator that saw only those would round to them.
+    """
     for sitting in (sitting for sittings in people for sitting in sittings):
         pixels = np.array([real.Colouring(rng)(strip, rng) for strip in sitting])
         labels = np.array([strip.labels for strip in sitting])
         if model:
-            gazes = np.array([rendered.random_gaze(row[2:], rng) for row in labels], np.float32)
+            wide = np.array([rendered.random_gaze(row[2:], rng) for row in labels])
+            near = labels[:, :2] + rng.normal(0, np.radians(5), wide.shape)
+            gazes = np.where(rng.random((len(wide), 1)) < 0.5, wide, near).astype(np.float32)
             # Each starts from the real gaze that is nearest, so that the least is made up.
             start = np.linalg.norm(gazes[:, None] - labels[:, :2], axis=2).argmin(1)
             wanted = np.c_[gazes, np.full_like(gazes, np.nan)][:, None]
@@ -65,3 +73,14 @@ def widened(people: People, model: Model | None, rng: np.random.Generator) -> It
                     pixels[row], labels[row], rng.choice(_PITCHES)
                 )
         yield pixels, labels
+
+
+def misplaced(groups: Iterable[Strips], rng: np.random.Generator) -> Iterator[Strips]:
+    """Nobody has the mean face, so the eyes of a real strip lie a few pixels off their place."""
+    for pixels, labels in groups:
+        moves = (np.c_[np.eye(2), rng.normal(0, _MISPLACEMENT)] for _ in pixels)
+        moved = (
+            cv2.warpAffine(strip, move.round(), SIZE, borderMode=cv2.BORDER_REFLECT)
+            for strip, move in zip(pixels, moves, strict=True)
+        )
+        yield np.array(list(moved)), labels

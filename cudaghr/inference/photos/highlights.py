@@ -9,7 +9,7 @@ from ..flow import pixel_grid
 
 # Lengths are mm on the face.
 _REACH, _LARGEST, _HALO = 4.6, 3.4, 0.55
-_LID_ABOVE_PUPIL = 3.3
+_LID_ABOVE_PUPIL = 2.9
 _LEAST_LEVELS, _SURE_LEVELS = 55, 85
 """By how much a spot outshines its surroundings. The fibres of a light iris stay below both."""
 
