@@ -160,7 +160,7 @@ def test_a_stamp_follows_its_own_subjects_files_only(raw_copy, tmp_path):
     (root / "person1/notes.md").touch()
     shutil.copyfile(root / "person2/photo2.jpg", root / "person2/photo1.jpg")
     table = root / "person3/gaze.csv"
-    table.write_text(table.read_text().replace("0.00\n", "0.01\n", 1))
+    table.write_text(table.read_text().rstrip() + ".5\n")
     assert [stamps(root)[name] == stamp for name, stamp in before.items()] == [True, False, False]
 
 

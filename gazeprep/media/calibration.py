@@ -1,14 +1,20 @@
-"""A camera calibration in OpenCV's XML, YAML or JSON."""
+"""Calibration files: a camera's in OpenCV's XML, YAML or JSON, and a screen's in TOML."""
 
+import io
 import math
 import re
+import tomllib
 from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
 
 import cv2
 import numpy as np
 
 from ..errors import GazeError, UnusableFrame
+from ..files import AnyPath
 from ..geometry.camera import Camera
+from ..geometry.screen import Screen
 from .entries import Entry, read_text
 from .pictures import Picture
 
@@ -16,6 +22,10 @@ MAX_BYTES = 4 * 2**20
 _COMMENT = re.compile(r"\s*(#|//|```)")
 _MATRIX = ("cameramatrix", "intrinsicmatrix", "mtx", "k")
 _DISTORTION = ("distortioncoefficients", "distortioncoeffs", "distcoeffs", "distcoeff", "dist", "d")
+SCREEN_FILE, MAT_SIZE_FILE, MAT_POSE_FILE = "screen.toml", "screenSize.mat", "monitorPose.mat"
+_SCREEN_SIZE = ("width_mm", "height_mm", "width_px", "height_px")
+_CAMERA_PLACE = ("camera_x_mm", "camera_y_mm", "camera_z_mm", "camera_tilt_deg")
+_SCREEN_POSE = ("rvec", "tvec")
 
 
 @dataclass(frozen=True)
@@ -25,10 +35,7 @@ class Calibration:
 
     @classmethod
     def read(cls, file: Entry) -> "Calibration":
-        if file.size > MAX_BYTES:
-            raise UnusableFrame("bad calibration", f"{file}: the limit is {MAX_BYTES >> 20} MB")
-        lines = read_text(file).replace("\N{NO-BREAK SPACE}", " ").expandtabs(4).splitlines()
-        text = "\n".join(line for line in lines if not _COMMENT.match(line)).lstrip()
+        text = "\n".join(filter(None, _plain_lines(file))).lstrip()
         if file.name.lower().endswith(("yml", "yaml")) and not text.startswith("%YAML"):
             text = "%YAML:1.0\n" + text
         try:
@@ -105,3 +112,68 @@ def _numbers(node: cv2.FileNode) -> np.ndarray:
     if not (node.isReal() or node.isInt()):
         raise ValueError("a number is missing")
     return np.array([node.real()])
+
+
+def read_screen(file: AnyPath | Entry) -> Screen:
+    """Read a screen from a TOML file, or from MPIIFaceGaze's two .mat files, of which name one."""
+    entry = file if isinstance(file, Entry) else Entry(Path(file).as_posix())
+    try:
+        if entry.name.lower().endswith(".mat"):
+            return _mat_screen(entry.parent)
+        return _typed_screen(tomllib.loads("\n".join(_plain_lines(entry))))
+    except tomllib.TOMLDecodeError as error:
+        raise GazeError(f"{entry} needs lines like `width_mm = 344.5`: {error}.") from None
+    except UnusableFrame as problem:
+        raise GazeError(f"The screen cannot be read: {problem}.") from None
+    except GazeError as error:
+        raise GazeError(f"{entry}: {error}") from None
+
+
+def _plain_lines(file: Entry) -> list[str]:
+    if file.size > MAX_BYTES:
+        raise UnusableFrame("bad calibration", f"{file}: the limit is {MAX_BYTES >> 20} MB")
+    text = read_text(file).replace("\N{NO-BREAK SPACE}", " ").replace("\N{MINUS SIGN}", "-")
+    return ["" if _COMMENT.match(line) else line for line in text.expandtabs(4).splitlines()]
+
+
+def _typed_screen(stored: dict[str, Any]) -> Screen:
+    """A key that is mistyped or out of place is an error, since labels would be wrong unseen."""
+    values = {key.lower(): value for key, value in stored.items()}
+    if len(values) < len(stored):
+        raise GazeError("A key is there twice, in different letter case. Remove one.")
+    if not isinstance(mirrored := values.pop("mirrored", False), bool):
+        raise GazeError("mirrored is true or false, without quotes.")
+    place = _SCREEN_POSE if values.keys() & _SCREEN_POSE else _CAMERA_PLACE
+    problems = [f"{key} is not expected" for key in values if key not in _SCREEN_SIZE + place]
+    problems += [f"{key} is missing" for key in _SCREEN_SIZE + place[:2] if key not in values]
+    if problems:
+        raise GazeError(
+            f"{problems[0]}. Give {', '.join(_SCREEN_SIZE)}, and then either camera_x_mm and "
+            "camera_y_mm (with camera_z_mm and camera_tilt_deg if need be), or rvec and tvec."
+        )
+    for key, value in values.items():
+        numbers = value if key in _SCREEN_POSE and isinstance(value, list) else [value]
+        if not all(type(n) in (int, float) and abs(n) < 1e6 for n in numbers):
+            raise GazeError(f"{key} should hold only numbers, without quotes or units.")
+    sizes = tuple(values[key] for key in _SCREEN_SIZE)
+    if place == _SCREEN_POSE:
+        return Screen(sizes[:2], sizes[2:], values["rvec"], values["tvec"], mirrored)
+    *lens, tilt = (values.get(key, 0) for key in _CAMERA_PLACE)
+    if abs(tilt) >= 90:
+        raise GazeError("camera_tilt_deg is 0 for a camera that faces as the screen does.")
+    return Screen.with_camera_at(sizes[:2], sizes[2:], lens, math.radians(tilt), mirrored)
+
+
+def _mat_screen(folder: Entry) -> Screen:
+    from scipy.io import matlab
+
+    try:
+        size, pose = (
+            matlab.loadmat(io.BytesIO((folder / name).read()))
+            for name in (MAT_SIZE_FILE, MAT_POSE_FILE)
+        )
+        mm, px = ((size[f"width_{u}"], size[f"height_{u}"]) for u in ("mm", "pixel"))
+        # The files say `rvects`, and the dataset's readme says `rvecs`.
+        return Screen(mm, px, pose["rvecs" if "rvecs" in pose else "rvects"], pose["tvecs"])
+    except (matlab.MatReadError, ValueError, KeyError, OSError, IndexError, TypeError) as error:
+        raise GazeError(f"It and its partner are not as MPIIFaceGaze's are ({error!r}).") from None

@@ -1,4 +1,4 @@
-"""A user's own table of gaze targets or angles, as a spreadsheet saves it."""
+"""A user's own table of gaze targets, angles or dots, as a spreadsheet saves it."""
 
 import csv
 import io
@@ -25,8 +25,26 @@ _LAYOUTS = {
     ("pitchrad", "yawrad"): 1,
     ("xmm", "ymm", "zmm"): 1,
 }
+_PIXELS = ("xpx", "ypx")
+_GAZE_COLUMN = re.compile(r"(pitch|yaw)(deg|rad)?|[xyz]mm|[xy]px")
 _UNKNOWN = ("nan", "na", "n/a", "#n/a")
-_UNITS = {"deg": r"\s*(°|deg(rees?)?)$", "rad": r"\s*rad(ians?)?$", "mm": r"\s*mm$"}
+_UNITS = {
+    "deg": r"\s*(°|deg(rees?)?)$",
+    "rad": r"\s*rad(ians?)?$",
+    "mm": r"\s*mm$",
+    "px": r"\s*(px|pixels?)$",
+}
+
+
+@dataclass(frozen=True)
+class Dot:
+    """Pixels from a screen's top left corner."""
+
+    x: float
+    y: float
+
+
+Target = np.ndarray | GazeAngles | Dot | None
 
 
 @dataclass(frozen=True)
@@ -34,14 +52,14 @@ class GazeRow:
     place: str
     file: str
     frame: int | None
-    target: np.ndarray | GazeAngles | None
+    target: Target
 
 
 def is_gaze_table(file: Entry) -> bool:
     """Every .csv and .tsv is meant as one. Other text files are if their header names gaze."""
     if re.fullmatch(r"(?is)(?!readme).*\.(txt|tab|dat)", file.name):
         with suppress(GazeError):
-            return any(re.fullmatch(r"(pitch|yaw)(deg|rad)?|[xyz]mm", n) for n in _cells(file)[0])
+            return any(map(_GAZE_COLUMN.fullmatch, _cells(file)[0]))
     return file.name.lower().endswith((".csv", ".tsv"))
 
 
@@ -52,10 +70,12 @@ def read_gaze_table(table: Entry) -> Iterator[GazeRow]:
         raise GazeError(f"{table} holds estimates from `gaze estimate`, not labels. Move it away.")
     file_column = next(name for name in _FILE_COLUMNS if name in header)
     layouts = [layout for layout in _LAYOUTS if set(layout) <= set(header)]
+    if not layouts and set(_PIXELS) <= set(header):  # Beside other labels, pixels are only a note.
+        layouts = [_PIXELS]
     if len(layouts) != 1:
         raise GazeError(
             f"{table} needs exactly one of these sets of columns, with the unit in each name: "
-            "pitch_deg and yaw_deg; pitch_rad and yaw_rad; or x_mm, y_mm and z_mm."
+            "pitch_deg and yaw_deg; pitch_rad and yaw_rad; x_mm, y_mm and z_mm; or x_px and y_px."
         )
     (layout,) = layouts
     if repeated := [name for name in (file_column, "frame", *layout) if header.count(name) > 1]:
@@ -72,11 +92,13 @@ def read_gaze_table(table: Entry) -> Iterator[GazeRow]:
     for _, record in records:
         record.update({name: _plain(record.get(name, ""), layout) for name in ("frame", *layout)})
     mark = _decimal_mark(table, [record for _, record in records], layout)
+    if layout == _PIXELS:
+        _require_pixels(table, [record[name] for _, record in records for name in layout], mark)
     for place, record in records:
         frame = to_number(record["frame"] or "0", mark)
         if not record[file_column] or frame is None or frame < 0 or frame % 1:
             raise GazeError(f"{place} needs a file, and for a video a whole frame number from 0.")
-        target = _target(place, [record[name] for name in layout], mark, _LAYOUTS[layout])
+        target = _target(place, [record[name] for name in layout], mark, layout)
         yield GazeRow(place, record[file_column], int(frame) if record["frame"] else None, target)
 
 
@@ -91,7 +113,7 @@ def _decimal_mark(table: Entry, records: list[dict[str, str]], layout: tuple[str
     commas = {name: r[name] for r in records for name in ("frame", *layout) if "," in r[name]}
     if len(marks) == 1 or not commas:
         return (marks or ["."])[0]
-    if marks and len(layout) == 2 and "frame" not in commas:  # No angle has thousands.
+    if marks and "pitch" in layout[0] and "frame" not in commas:  # No angle has thousands.
         return ","
     raise GazeError(
         f"{table}: the comma in {next(iter(commas.values()))} could mark decimals or thousands. "
@@ -99,9 +121,20 @@ def _decimal_mark(table: Entry, records: list[dict[str, str]], layout: tuple[str
     )
 
 
+def _require_pixels(table: Entry, texts: list[str], mark: str) -> None:
+    marked = [text for text in texts if mark in text]
+    if marked and all(re.fullmatch(r"[1-9][.,]\d{3}", text) for text in marked):
+        raise GazeError(
+            f"{table}: {marked[0]} could have decimals or thousands. Use no thousands separator."
+        )
+    if 0 < max((to_number(text, mark) or 0 for text in texts), default=0) <= 1:
+        raise GazeError(f"{table} has no x_px or y_px above 1. Give pixels, and not shares.")
+
+
 def _column_name(text: str) -> str:
     """`Gaze Pitch (degrees)` and `pitch_deg` are the same."""
     name = re.sub(r"[\W_]", "", text.casefold().replace("°", "deg"))
+    name = re.sub(r"pixels?$", "px", name)
     return re.sub(r"^(gaze)?(target)?|(?<=deg)rees?$|(?<=rad)ians?$", "", name)
 
 
@@ -145,14 +178,16 @@ def _is_comment(cells: list[str]) -> bool:
     return bool(is_remark) and not re.search(r"\.\w{2,4}$", cells[0])
 
 
-def _target(place: str, texts: list[str], mark: str, unit: float) -> np.ndarray | GazeAngles | None:
+def _target(place: str, texts: list[str], mark: str, layout: tuple[str, ...]) -> Target:
     if not any(texts) or any(text in _UNKNOWN for text in texts):
         return None
     values = []
     for text in texts:
         if (value := to_number(text, mark)) is None:
             raise GazeError(f"{place}: {text!r} is not a number. Write NaN if the gaze is unknown.")
-        values.append(value * unit)
+        values.append(value * _LAYOUTS.get(layout, 1))
+    if layout == _PIXELS:
+        return Dot(*values)
     if len(values) == 3:
         return np.array(values)
     if max(map(abs, values)) > math.pi / 2:

@@ -9,6 +9,7 @@ from itertools import chain
 import numpy as np
 
 from ...errors import GazeError, UnusableFrame
+from ...geometry.screen import Screen
 from ...media import video
 from ...media.calibration import Calibration
 from ...media.entries import Entry, digest
@@ -28,6 +29,7 @@ class _File:
     entry: Entry
     targets: Targets
     calibration: Calibration | None
+    screen: Screen | None
 
     @property
     def lens(self) -> Lens:
@@ -37,7 +39,7 @@ class _File:
     def stamp(self) -> str:
         """Of the rows that concern it, since one table can serve every person."""
         gaze = {k: v.tolist() if isinstance(v, np.ndarray) else v for k, v in self.targets.items()}
-        return f"{self.name} {self.entry.stamp} {gaze} {self.calibration}"
+        return f"{self.name} {self.entry.stamp} {gaze} {self.calibration}{self.screen or ''}"
 
 
 def read(raw: Entry) -> Iterator[Recording]:
@@ -60,7 +62,8 @@ def read(raw: Entry) -> Iterator[Recording]:
     for path, name in zip(media, names, strict=True):
         if "/" not in name:
             name = f"{root.name}/{name}"
-        file = _File(name, files[path], annotations.targets(path), annotations.calibration(path))
+        setup = annotations.calibration(path), annotations.screen(path)
+        file = _File(name, files[path], annotations.targets(path), *setup)
         people.setdefault(name.partition("/")[0], []).append(file)
     left_out: dict[str, list[Skipped]] = {subject: [] for subject in people}
     for skipped in annotations.left_out:
@@ -68,7 +71,8 @@ def read(raw: Entry) -> Iterator[Recording]:
             own = left_out.get(name.partition("/")[0], next(iter(left_out.values())))
             own.append(replace(skipped, name=name))
     for subject, own_files in people.items():
-        *recordings, last = _recordings(subject, own_files)
+        describe = _screen_attributes(own_files).copy
+        *recordings, last = (replace(r, describe=describe) for r in _recordings(subject, own_files))
         yield from recordings
         yield replace(
             last, frames=partial(_with_left_out, last.frames, own_files, left_out[subject])
@@ -95,6 +99,12 @@ def _unwrapped(root: Entry, media: list[str]) -> tuple[Entry, str]:
             f"are one person's, put an empty file {ONE_PERSON} beside them."
         )
     return root, wrapper
+
+
+def _screen_attributes(files: list[_File]) -> dict[str, str]:
+    """A strip file records one screen for a subject, so none for a person who had several."""
+    screen, *others = {file.screen for file in files}
+    return screen.as_attributes() if screen and not others else {}
 
 
 def _recordings(subject: str, files: list[_File]) -> Iterator[Recording]:
