@@ -22,6 +22,10 @@ Face = Annotated[
 Calibration = Annotated[
     Path | None, typer.Option(help="OpenCV's file for the camera.", show_default="EXIF, or a guess")
 ]
+ScreenFile = Annotated[
+    Path | None,
+    typer.Option(help="A screen.toml, for the point of gaze.", show_default="a strip file's own"),
+]
 
 
 def _angles(help_text: str) -> object:
@@ -98,22 +102,32 @@ def estimate(
     face: Face = None,
     subjects: Subjects = None,
     calibration: Calibration = None,
+    screen: ScreenFile = None,
     device: Device = None,
     precision: Precision = None,
     overwrite: Overwrite = False,
     as_json: Json = False,
 ) -> None:
-    """Gaze and head angles in degrees, normalized and in the real camera's frame."""
+    """Gaze and head angles in degrees, and the point of gaze on a screen."""
     import cudaghr
     from cudaghr.inference.photos.estimate import estimating
     from cudaghr.inference.photos.table import save_table, write_table
     from gazeprep.files import refuse_input
+    from gazeprep.media.items import is_media
 
     if out and calibration:
         refuse_input(out, calibration)
+    if screen and not calibration and is_media(source):
+        caution = (
+            "Without --calibration, the point of gaze rests on EXIF or a guessed focal length."
+        )
+        print(f"Caution: {caution}", file=sys.stderr)
     options = overlay, face, names(subjects), calibration, overwrite
     loaded = cudaghr.load(model, precision, device)
-    with estimating(loaded, source, *options, progress=True) as (estimates, carries_on):
+    with estimating(loaded, source, *options, progress=True, screen=screen) as (
+        estimates,
+        carries_on,
+    ):
         if out is None:
             write_table(estimates, sys.stdout, as_json)
             return

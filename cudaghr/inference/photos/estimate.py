@@ -1,20 +1,22 @@
 """The whole of `gaze estimate`."""
 
-from collections.abc import Generator, Iterator, Sequence
+from collections.abc import Generator, Iterable, Iterator, Sequence
 from contextlib import closing, contextmanager, nullcontext
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from gazeprep.errors import UnusableFrame
+from gazeprep.errors import GazeError, UnusableFrame
 from gazeprep.files import AnyPath
 from gazeprep.geometry.arrows import draw_arrows, with_arrows
 from gazeprep.geometry.camera import VirtualCamera
 from gazeprep.geometry.head_pose import Pose
 from gazeprep.geometry.normalization import View
+from gazeprep.geometry.screen import Screen
 from gazeprep.inspection.checks import open_checked
+from gazeprep.media.calibration import read_screen
 from gazeprep.media.copies import Copies
 from gazeprep.media.items import Item, is_media, items_in, lens_for, save_photo
 from gazeprep.media.pictures import Lens
@@ -22,6 +24,7 @@ from gazeprep.media.video import Video, whole_length
 from gazeprep.media.video_copy import VideoCopy
 from gazeprep.progress import progress_bar
 from gazeprep.sampling import spread
+from gazeprep.store.strip_file import StripFile
 from gazeprep.store.strip_format import Flag
 
 from ...data.datasets import Strips
@@ -54,6 +57,18 @@ class Estimate:
     """`view.direction(labels[:2])` is the gaze in the real camera's frame, from `view.origin`."""
     intrinsics: str | None = None
     remark: str = ""
+    screen_px: np.ndarray | None = None
+    screen_mm: np.ndarray | None = None
+    """The point of gaze, right of and below the screen's top left corner. None without a screen,
+    and NaN if the gaze is unknown or points away from it."""
+
+    def on(self, screen: Screen | None) -> "Estimate":
+        """Return it with its point of gaze, which is NaN if the screen is not known."""
+        pixels = millimetres = np.full(2, np.nan)
+        if screen and self.view and self.labels is not None:
+            pixels = screen.point_of_gaze(self.view.origin, self.view.direction(self.labels[:2]))
+            millimetres = pixels * screen.pixel_mm
+        return replace(self, screen_px=pixels, screen_mm=millimetres)
 
 
 def estimate(
@@ -64,14 +79,16 @@ def estimate(
     face: int | None = None,
     subjects: Sequence[str] | None = None,
     calibration: AnyPath | None = None,
+    screen: AnyPath | Screen | None = None,
     overwrite: bool = False,
     progress: bool = True,
 ) -> Iterator[Estimate]:
     """Estimate gaze and head pose in a photo, a video, a folder of them or a strip file.
 
-    The work is done as the estimates are taken. `overlay` gets a copy with arrows.
+    The work is done as the estimates are taken. `overlay` gets a copy with arrows. With a `screen`,
+    or a strip file that records one, each estimate has its point of gaze.
     """
-    options = overlay, face, subjects, calibration, overwrite, progress
+    options = overlay, face, subjects, calibration, overwrite, progress, screen
     with estimating(load(model), source, *options) as (estimates, _):
         yield from estimates
 
@@ -86,6 +103,7 @@ def estimating(
     calibration: AnyPath | None,
     overwrite: bool,
     progress: bool,
+    screen: AnyPath | Screen | None = None,
 ) -> Iterator[tuple[Iterator[Estimate], bool]]:
     """Like `estimate`, but the job counts as unfinished until the caller has saved the rows.
 
@@ -94,6 +112,7 @@ def estimating(
     source, overlay = Path(source), None if overlay is None else Path(overlay)
     refuse_misplaced(source, face, subjects, calibration)
     items, lens = items_in(source, overlay, "--overlay"), lens_for(calibration)
+    screen = _opened(screen)
     job = job_stamp(model, lens, "estimate", face, subjects) if overlay else ""
 
     def work(item: Item) -> Iterator[Estimate]:
@@ -110,7 +129,7 @@ def estimating(
         for item, result in each_item(model, items, recorded if copies else work, source, progress):
             if isinstance(result, UnusableFrame):
                 result = Estimate(_place(item), remark=str(result))
-            yield result
+            yield result.on(screen) if screen else result
 
     with (
         Copies.at(overlay, source, items, job, overwrite, "--overlay")
@@ -122,7 +141,32 @@ def estimating(
             with closing(of_media()) as estimates:
                 yield estimates, carries_on
         else:
-            yield _strips(model, items[0], copies, subjects, progress), carries_on
+            yield _strips(model, items[0], copies, subjects, screen, progress), carries_on
+
+
+def _opened(screen: AnyPath | Screen | None) -> Screen | None:
+    return screen if screen is None or isinstance(screen, Screen) else read_screen(screen)
+
+
+def screens_of(
+    file: StripFile, subjects: Sequence[str], given: AnyPath | Screen | None
+) -> dict[str, Screen | None]:
+    """Each subject's screen, which is the one that the file records unless another is `given`."""
+    screen = _opened(given)
+    posed = {name for name in subjects if file.has_column("head_pose", name)}
+    if screen and len(posed) < len(set(subjects)):
+        raise GazeError(f"--screen needs to know where the eyes are, and {file.path} has no poses.")
+    return {
+        name: screen or Screen.from_attributes(file.subject_attributes(name))
+        if name in posed
+        else None
+        for name in subjects
+    }
+
+
+def views_of(file: StripFile, subject: str, rows: Iterable[int]) -> list[View]:
+    poses = file.column("head_pose", subject)
+    return [View.of(Pose.from_vector(poses[row]), file.crop) for row in rows]
 
 
 def _packed(estimate: Estimate) -> list[Any]:
@@ -195,11 +239,18 @@ def _video(
 
 
 def _strips(
-    model: Model, item: Item, copies: Copies | None, subjects: Sequence[str] | None, progress: bool
+    model: Model,
+    item: Item,
+    copies: Copies | None,
+    subjects: Sequence[str] | None,
+    screen: Screen | None,
+    progress: bool,
 ) -> Iterator[Estimate]:
     file = open_checked(item.path)
     model.card.require_camera_of(file)
     chosen = file.select(subjects)
+    screens = screens_of(file, chosen, screen)
+    has_screens = any(screens.values())
 
     def draw(item: Item) -> list[None]:
         assert item.output
@@ -211,15 +262,15 @@ def _strips(
     total = sum(file.counts[subject] for subject in chosen)
     with progress_bar(file.path.name, total, "strip", progress) as bar:
         for subject in chosen:
-            poses = (
-                file.column("head_pose", subject) if file.has_column("head_pose", subject) else None
-            )
+            rows = range(file.counts[subject])
+            views = views_of(file, subject, rows) if file.has_column("head_pose", subject) else None
             intrinsics = file.subject_attributes(subject).get("intrinsics")
             flags = file.flags(subject).tolist()
             for row, labels in enumerate(model.estimate_all(Strips(file, [subject], False))):
-                view = None if poses is None else View.of(Pose.from_vector(poses[row]), file.crop)
+                view = views[row] if views else None
                 place: Place = {"subject": subject, "row": row}
-                yield Estimate(place, labels, view, intrinsics, Flag(flags[row]).words)
+                found = Estimate(place, labels, view, intrinsics, Flag(flags[row]).words)
+                yield found.on(screens[subject]) if has_screens else found
             bar.update(file.counts[subject])
 
 

@@ -24,6 +24,7 @@ _NUMBERS = (
     *(f"camera_gaze_{axis}" for axis in "xyz"),
     *(f"camera_eyes_{axis}_mm" for axis in "xyz"),
 )
+_ON_SCREEN = ("screen_x_px", "screen_y_px", "screen_x_mm", "screen_y_mm")
 
 
 def as_row(estimate: Estimate) -> dict[str, Any]:
@@ -33,8 +34,11 @@ def as_row(estimate: Estimate) -> dict[str, Any]:
         if view is not None:
             directions = view.direction(labels.reshape(2, 2))
             numbers[4:] = *np.degrees(to_angles(directions)).ravel(), *directions[0], *view.origin
+    names = _NUMBERS
+    if estimate.screen_px is not None:
+        names, numbers = names + _ON_SCREEN, np.r_[numbers, estimate.screen_px, estimate.screen_mm]
     known = (number if math.isfinite(number) else None for number in numbers.round(4).tolist())
-    columns = dict(zip(_NUMBERS, known, strict=True))
+    columns = dict(zip(names, known, strict=True))
     place = {key: printable(v) if key == "file" else v for key, v in estimate.place.items()}
     remark = printable(estimate.remark)
     return place | columns | {"intrinsics": estimate.intrinsics, "remark": remark}
