@@ -1,4 +1,4 @@
-"""Commands that fit FAZE's gaze estimate to one person."""
+"""The command that measures FAZE's personalization."""
 
 from pathlib import Path
 from typing import Annotated
@@ -10,8 +10,6 @@ from gazeprep.errors import GazeError
 from . import options as opt
 from .options import output, report
 
-Faze = Annotated[str, typer.Argument(help="A model from `gaze train --method faze`.")]
-StripFile = Annotated[Path, typer.Argument(help="A strip file.")]
 STARTS = Path("runs/few-shot")
 
 
@@ -61,24 +59,3 @@ def few_shot(
     if curves.too_few_strips:
         lines.append(f"Left out for having too few strips: {' '.join(curves.too_few_strips)}")
     report(curves, [*lines, f"Plot: {out / 'errors.png'}"], as_json)
-
-
-def calibrate(
-    model: Faze,
-    file: StripFile,
-    out: Annotated[Path, output("The person's model, such as anna.safetensors.")],
-    subject: Annotated[str | None, typer.Option(help="Who, if the file has several.")] = None,
-    shots: Annotated[
-        int | None, typer.Option(help="Use their first N labelled strips.", show_default="all")
-    ] = None,
-    starts: Annotated[Path, typer.Option(help="From `gaze few-shot` or `gaze import`.")] = STARTS,
-    overwrite: opt.Overwrite = False,
-    as_json: opt.Json = False,
-) -> None:
-    """Fit FAZE's gaze estimate to one person, from a few labelled strips."""
-    from cudaghr.experiments.few_shot.calibration import calibrate_file
-
-    used = calibrate_file(
-        model, file, out, subject=subject, shots=shots, starts=starts, overwrite=overwrite
-    )
-    report({"model": out, "strips": used}, [f"{out}: calibrated on {used} strip(s)."], as_json)

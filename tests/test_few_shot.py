@@ -155,7 +155,7 @@ def test_the_curves_then_one_persons_calibration(gaze, faze, trained, tmp_path):
         StripFile(trained[0]).labels("r009")[:, :2],
     )
     starts = tmp_path / "runs/few-shot"
-    plain = cudaghr.calibrate(faze, pixels[:9], labels[:9], starts).estimate(pixels)[0]
+    plain = cudaghr.load(tmp_path / "me.safetensors").estimate(pixels)[0]
     assert np.radians([float(row["gaze_yaw_deg"]) for row in rows]) == pytest.approx(
         plain[:, 1], abs=1e-3
     )

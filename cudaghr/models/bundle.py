@@ -19,7 +19,8 @@ from ..locations import MODEL_FILE, model_path
 from ..nn.geometry import angles_of
 from ..nn.layers import frozen
 from ..tensor_files import read_tensors, write_tensors
-from .card import Card
+from .card import Calibrated, Card
+from .correction import GazeCorrection
 from .estimator import Estimator
 from .registry import architecture_for
 
@@ -49,6 +50,7 @@ class Bundle(nn.Module):
 
     redirector: Any
     critics: Any
+    personal: Any
 
     def __init__(self, card: Card, seed: int = 0) -> None:
         super().__init__()
@@ -64,8 +66,21 @@ class Bundle(nn.Module):
                     self.add_module(name, built[name])
             if card.estimator:
                 self.estimator = Estimator(card.estimator, card.virtual_camera)
-            if card.personal:
+            if card.corrected_at:
+                self.personal = GazeCorrection(card.corrected_at, self.estimator.feature_count)
+            elif card.personal:
                 self.personal = self.redirector.personal_head()
+
+    def with_calibration(
+        self, fit: Calibrated | None, network: nn.Module | None = None
+    ) -> "Bundle":
+        """Return the same networks, with this calibration or none in place of their own."""
+        other = copy.copy(self)
+        other.card = self.card.model_copy(update={"personal": bool(fit), "calibration": fit})
+        other._modules = {name: n for name, n in self._modules.items() if name != "personal"}
+        if fit:
+            other.personal = network
+        return other
 
     def for_inference(self, device: torch.device, dtype: torch.dtype) -> "Bundle":
         """Return a frozen copy, without the networks that only training uses."""
@@ -81,6 +96,9 @@ class Bundle(nn.Module):
         """Return (N, 4) labels. A calibrated model with no task network gives NaN for the head."""
         if not self.card.personal:
             return self.task_angles(images)
+        if self.card.corrected_at:
+            readings = self.estimator.with_features(images)
+            return torch.cat([self.personal(readings), readings[:, 2:4]], 1)
         codes = self.redirector.gaze_code(images)
         with torch.autocast(images.device.type, enabled=False):
             gaze = angles_of(self.personal(codes))

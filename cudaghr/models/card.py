@@ -1,7 +1,9 @@
 """A model's card: what it is, what it takes, what it can do, and whom it has seen."""
 
 import math
-from typing import Any
+from typing import Any, Literal
+
+from pydantic import PositiveInt
 
 from gazeprep.errors import GazeError
 from gazeprep.geometry.camera import STRIP, VirtualCamera
@@ -14,6 +16,8 @@ from .registry import architecture_for
 
 UNKNOWN, ESTIMATOR = "unknown", "estimator"
 Labels = tuple[float, float, float, float]
+CalibrationWay = Literal["correction", "offset", "meta-learned"]
+"""The estimator's gaze is corrected or only shifted, or it is read anew from a gaze code."""
 _SWEPT = math.radians(30)
 """As far as the paper's figures go. The authors' checkpoints do not record their range."""
 _LACKS = {
@@ -38,6 +42,27 @@ class Seen(Config):
         return cls(file=file.path.name, dataset=dataset, subjects=tuple(subjects))
 
 
+class Calibrated(Config):
+    """How a model was fitted to one person, and how well that did."""
+
+    way: CalibrationWay
+    samples: PositiveInt
+    dots: PositiveInt
+    """How many clearly different directions of gaze the samples have."""
+    before: float | None = None
+    after: float | None = None
+    """Mean gaze errors in degrees on held-out strips. None where that could not be measured."""
+
+    @property
+    def is_no_better(self) -> bool:
+        return self.before is not None and self.after is not None and self.after >= self.before
+
+    @property
+    def in_words(self) -> str:
+        before, after = ("unknown" if e is None else f"{e:.2f}" for e in (self.before, self.after))
+        return f"Held-out gaze error in degrees: {before} before, {after} after."
+
+
 class Card(Config):
     """What a model file says about itself."""
 
@@ -47,6 +72,8 @@ class Card(Config):
     networks: dict[str, Any] | None = None
     personal: bool = False
     """Its estimate of gaze is calibrated to one person."""
+    calibration: Calibrated | None = None
+    """A personal model of 0.1.0 has none, and is meta-learned."""
     virtual_camera: VirtualCamera = STRIP
     equalized: bool = True
     """Its networks take, and draw, strips whose histogram is equalized."""
@@ -89,6 +116,12 @@ class Card(Config):
                 f"{name} is for {self.virtual_camera} with equalized = {self.equalized}, and not "
                 f"for {other.virtual_camera} with equalized = {other.equalized}."
             )
+
+    @property
+    def corrected_at(self) -> int:
+        """How many samples the correction of its estimator has, or 0 if there is none."""
+        fit = self.calibration
+        return fit.samples if fit and fit.way != "meta-learned" else 0
 
     @property
     def abilities(self) -> set[Ability]:
