@@ -1,5 +1,6 @@
 """The manual's examples run, and it names what the product has."""
 
+import csv
 import re
 import shlex
 import shutil
@@ -77,8 +78,14 @@ def test_the_tutorial_runs_in_an_empty_folder(tmp_path, monkeypatch):
     }
     for _, code in examples(TUTORIAL):
         for line in code.splitlines():
-            run_line(line, shortcuts)
-    assert all((tmp_path / name).exists() for name in ("strips.html", "scores.html", "left.png"))
+            run_line(line, {} if "--layout folder" in line else shortcuts)
+    made = ("strips.html", "scores.html", "left.png", "errors.png")
+    assert all((tmp_path / name).exists() for name in made)
+    # After one step the model reads next to nothing, so calibration finds the middle of the dots.
+    rows = csv.DictReader((tmp_path / "points.csv").read_text().splitlines())
+    points = np.array([[r["screen_x_px"], r["screen_y_px"]] for r in rows if r["face"]], float)
+    dots = np.loadtxt("raw/photos/person1/gaze.csv", delimiter=",", skiprows=1, usecols=(1, 2))
+    assert points.shape == dots.shape and points.mean(0) == pytest.approx(dots.mean(0), abs=200)
 
 
 @pytest.fixture(scope="module")
