@@ -48,6 +48,7 @@ def preprocess(
     as_json: Json = False,
 ) -> None:
     """Turn a raw dataset into normalized eye strips. The same line again carries on."""
+    from gazeprep.inspection.mirroring import warn_if_mirrored
     from gazeprep.media.listing import NOT_MEDIA
     from gazeprep.pipeline.job import preprocess
     from gazeprep.runtime.workers import prepare_process
@@ -89,6 +90,7 @@ def preprocess(
     if summary.was_finished:
         lines.append("It was finished already. To make it again, delete it first.")
     report(summary, lines, as_json)
+    warn_if_mirrored(summary.output)
 
 
 def inspect(

@@ -10,7 +10,7 @@ from typer.core import TyperCommand, TyperOption
 
 from gazeprep.errors import GazeError
 
-from . import clusters, data, experiments, few_shot, photos, training
+from . import clusters, data, estimators, experiments, few_shot, photos, training
 
 _PREPROCESSING = ("preprocess", "inspect", "split", "synth", "fetch")
 
@@ -53,6 +53,8 @@ for command in (
     training.export,
     photos.redirect,
     photos.estimate,
+    estimators.score,
+    estimators.calibrate,
     photos.studio,
     experiments.evaluate,
     experiments.sweep,
@@ -60,7 +62,6 @@ for command in (
     experiments.generate,
     experiments.downstream,
     few_shot.few_shot,
-    few_shot.calibrate,
     clusters.doctor,
     clusters.fetch,
 ):

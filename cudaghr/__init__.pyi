@@ -5,6 +5,7 @@ from .evaluation.evaluate import evaluate as evaluate
 from .evaluation.protocols import Judge as Judge
 from .evaluation.protocols import Redirector as Redirector
 from .evaluation.requests import write_requests as write_requests
+from .evaluation.scoring import score as score
 from .experiments.ablation import ablate as ablate
 from .experiments.doctor.report import doctor as doctor
 from .experiments.downstream import downstream as downstream

@@ -4,7 +4,9 @@ from .faces.tracking import Face as Face
 from .faces.tracking import find_faces as find_faces
 from .geometry.camera import Camera as Camera
 from .geometry.camera import VirtualCamera as VirtualCamera
+from .geometry.screen import Screen as Screen
 from .inspection.report import inspect as inspect
+from .media.calibration import read_screen as read_screen
 from .media.entries import Entry as Entry
 from .pipeline.job import preprocess as preprocess
 from .pipeline.strips import Strip as Strip

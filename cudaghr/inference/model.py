@@ -90,6 +90,12 @@ class Model:
             lambda chunk: self._networks.redirector.gaze_code(chunk.images), pixels, equalized
         )
 
+    def readings(self, pixels: ArrayLike, equalized: bool = False) -> np.ndarray:
+        """Return the task network's four uncalibrated angles, followed by its last features."""
+        self.card.require("estimate")
+        read = self._networks.estimator.with_features
+        return self._run(lambda chunk: read(chunk.images), pixels, equalized)
+
     def redirect(
         self,
         pixels: ArrayLike,

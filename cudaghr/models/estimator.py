@@ -173,7 +173,20 @@ class Estimator(nn.Module):
         )
 
     def forward(self, images: Tensor) -> Tensor:
-        angles = self._angles(self.trunk(resized(images, self.size)))
+        return self._reading(self.trunk(resized(images, self.size)))
+
+    def with_features(self, images: Tensor) -> Tensor:
+        """Return rows of the four angles, followed by the `feature_count` that they come from."""
+        features = self.trunk(resized(images, self.size))
+        parts = features.unflatten(0, (2, -1)).unbind() if self._is_siamese else [features]
+        return torch.cat([self._reading(features), *parts], 1)
+
+    @property
+    def feature_count(self) -> int:
+        return self.trunk.outputs * (1 + self._is_siamese)
+
+    def _reading(self, features: Tensor) -> Tensor:
+        angles = self._angles(features)
         if not self._is_siamese:
             return angles
         plain, mirrored = angles.unflatten(0, (2, -1)).unbind()

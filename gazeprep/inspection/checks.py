@@ -18,6 +18,7 @@ from ..store.strip_file import StripFile
 from ..store.strip_format import Flag, open_hdf5
 from . import picture_checks
 from .check import Check
+from .mirroring import mirrored
 from .sample import Sample
 
 IGNORE_VARIABLE = "GAZE_IGNORE_CHECKS"
@@ -36,7 +37,8 @@ def run_checks(strips: StripFile, sample: Sample, labels: bool = True) -> list[C
         checks.append(units := _radians(strips))
         if layout.verdict == "ok":
             checks += [*_geometry(strips, sample), *_orientations(strips), *_columbia_names(strips)]
-        checks += picture_checks.signs(sample) if units.verdict == "ok" else []
+        if units.verdict == "ok":
+            checks += [*mirrored(strips, sample), *picture_checks.signs(sample)]
     return checks
 
 

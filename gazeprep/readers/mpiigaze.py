@@ -8,6 +8,7 @@ from functools import partial
 from ..errors import GazeError, UnusableFrame
 from ..geometry.camera import Camera
 from ..geometry.head_pose import Pose
+from ..media.calibration import MAT_SIZE_FILE, read_screen
 from ..media.entries import Entry
 from .common import numbers, one_each, rows
 from .frames import Frame, Recording, Skipped
@@ -23,7 +24,15 @@ def read(raw: Entry) -> Iterator[Recording]:
         raise GazeError(_what_it_is(raw, list(subjects.values())))
     for name, table in tables.items():
         count = len(table.read().splitlines()) if table.exists() else 1
-        yield Recording(name, partial(_frames, name, table), count, stamp=table.parent.stamp)
+        frames, screen = partial(_frames, name, table), partial(_screen, table.parent)
+        yield Recording(name, frames, count, stamp=table.parent.stamp, describe=screen)
+
+
+def _screen(folder: Entry) -> dict[str, str]:
+    try:
+        return read_screen(folder / "Calibration" / MAT_SIZE_FILE).as_attributes()
+    except GazeError:  # The labels do not need it.
+        return {}
 
 
 def _is_subject(entry: Entry) -> bool:
