@@ -74,7 +74,8 @@ def test_a_short_run_turns_gaze_and_head_and_keeps_the_colours(model, trained, j
     assert (after < 0.7 * before).all()
     turned = model.redirect(strips, GAZE)
     assert not model.card.equalized
-    np.testing.assert_allclose(turned.mean((1, 2)), strips.mean((1, 2)), atol=5)
+    gains = turned.mean((1, 2)) / strips.mean((1, 2))
+    assert np.ptp(gains, axis=1).max() < 0.04 and np.abs(gains - 1).max() < 0.12
 
 
 @pytest.mark.parametrize("precision", ["fp32", None])

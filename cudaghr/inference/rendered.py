@@ -3,7 +3,7 @@
 It is a logistic regression on what `starter`'s first layers see, which scripts/starter fits.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from functools import cache
 
 import cv2
@@ -52,7 +52,7 @@ def _sample(file: StripFile, subjects: Sequence[str]) -> tuple[list[np.ndarray],
 
 
 def are_rendered(
-    pixels: Sequence[np.ndarray], heads: Sequence[np.ndarray], crop: VirtualCamera
+    pixels: Iterable[np.ndarray], heads: Iterable[np.ndarray], crop: VirtualCamera
 ) -> bool:
     """Whether most of these crops, with these head poses, come from our renderer."""
     strips = [_as_strip(*each, crop) for each in zip(pixels, heads, strict=True)]

@@ -21,6 +21,7 @@ from gazeprep.sampling import spread
 
 from ...data.datasets import LabelledStrips
 from ...inference.model import Model, checked_angles
+from ...inference.rendered import are_rendered
 from ...locations import RUNS, refuse_models
 from ...models.bundle import Bundle, ModelLike, digest
 from ...models.card import Calibrated, CalibrationWay, Seen
@@ -159,7 +160,11 @@ def _calibrated(
     if fit.is_no_better:
         return given, fit
     network = way.fit(way.inputs[samples], torch.from_numpy(gaze[samples]))
-    return given.with_calibration(fit, network), fit
+    fitted = given.with_calibration(fit, network)
+    some, crop = samples[:16], given.card.virtual_camera
+    if given.card.knows_only_renders and not are_rendered(pixels[some], labels[some, 2:], crop):
+        fitted.card = fitted.card.model_copy(update={"rendered": False})  # It knows this one now.
+    return fitted, fit
 
 
 def _starts_for(bundle: Bundle, named: AnyPath | None) -> MamlInit | None:

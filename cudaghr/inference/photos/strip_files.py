@@ -64,7 +64,7 @@ def edited_strips(
         edited[chosen] = model.variants(strips[chosen], asked[:, None], equalized, own)[:, 0]
     else:
         found = changes(model, strips[chosen], own, asked[:, :2], labels[chosen, 2:], equalized)
-        for row, change in zip(np.flatnonzero(chosen), found, strict=True):
+        for row, change in zip(np.flatnonzero(chosen).tolist(), found, strict=True):
             change.paste(edited[row])
     return edited, np.where(chosen[:, None], target.wanted(labels), labels)
 

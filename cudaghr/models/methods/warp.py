@@ -118,7 +118,7 @@ class Warp(nn.Module):
             before = images
             turned, mixed = self._turned(images[rows], grey[rows], start[rows], end[rows])
             images = turned if isinstance(rows, slice) else images.index_copy(0, rows, turned)
-            grey, mixing = grey + luma(images - before) / spread, mixed.sum() / len(images)
+            grey, mixing = grey + luma(images - before) / spread, mixed.sum() / images.shape[0]
         fields = self._fields(images, grey, spread, start, end)
         flow, residual = _enlarged(fields, images).split([2, 3], 1)
         return Warped(sampled(images, flow).add_(residual), images, fields[:, :2], mixing)
