@@ -1,0 +1,1 @@
+"""`gaze studio`: a local page with live controls for a model."""
