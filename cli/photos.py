@@ -122,7 +122,7 @@ def estimate(
 
 
 def studio(
-    model: OneModel,
+    model: OneModel = "starter",
     file: Annotated[
         Path | None,
         typer.Argument(help="A strip file to pick from.", show_default="data/MPIIGaze.h5, if any"),

@@ -21,7 +21,7 @@ from .inference.photos.estimate import estimate as estimate
 from .inference.photos.reading import read_faces as read_faces
 from .inference.photos.redirect import redirect as redirect
 from .inference.photos.stream import Stream as Stream
-from .inference.studio import studio as studio
+from .inference.studio.server import studio as studio
 from .models.architecture import Architecture as Architecture
 from .training.config import MethodConfig as MethodConfig
 from .training.config import Schedule as Schedule
