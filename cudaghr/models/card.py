@@ -88,6 +88,8 @@ class Card(Config):
     """It began as somebody else's checkpoint, which does not say whom it saw."""
     rendered: bool | None = None
     """Its estimator learned from the faces of `gaze synth` alone. 0.1.0 did not record this."""
+    head_coupling: tuple[float, float] = (0, 0)
+    """For pitch and yaw: the share of a misreading of the head that its gaze is taken to carry too."""
     limits: str = ""
     """What its maker says of its data, its terms and its measured errors."""
     steps: int | None = None

@@ -120,11 +120,16 @@ def _require_known(model: Model, faces: Sequence[Face]) -> None:
 
 
 def _read(model: Model, faces: Sequence[Face]) -> Iterator[Reading]:
-    """A strip shows little of the head, so its pose comes from the whole face's landmarks."""
+    """A strip shows little of the head, so its pose comes from the whole face's landmarks.
+
+    An estimator sees how the eyes lie in the head, so what it misreads of that pose is in its gaze.
+    """
     if faces:
-        gazes, _ = model.estimate([face.pixels for face in faces])
-        for face, gaze in zip(faces, gazes, strict=True):
-            yield Reading(face, np.r_[gaze, face.view.head].astype(np.float32))
+        gazes, read = model.estimate([face.pixels for face in faces])
+        heads = np.array([face.view.head for face in faces])
+        if not model.card.personal:  # A calibration is fitted to the readings as they are.
+            gazes = gazes + model.card.head_coupling * (heads - read)
+        yield from map(Reading, faces, np.c_[gazes, heads].astype(np.float32))
 
 
 def each_item(
