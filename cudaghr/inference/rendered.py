@@ -1,6 +1,6 @@
 """Telling the faces of `gaze synth` from real ones, which a model of those alone misreads.
 
-It is a logistic regression on what `starter`'s first layers see, which scripts/starter fits.
+It is a linear discriminant on what `starter`'s first layers see, which scripts/starter fits.
 """
 
 from collections.abc import Iterable, Sequence
@@ -9,6 +9,7 @@ from functools import cache
 import cv2
 import numpy as np
 import torch
+import torch.nn.functional as F
 
 from gazeprep import manifests
 from gazeprep.errors import GazeError
@@ -62,13 +63,13 @@ def are_rendered(
 
 @torch.no_grad()
 def textures(trunk: SiameseNet, strips: np.ndarray) -> np.ndarray:
-    """For each strip, the logarithm of each early feature's mean."""
+    """For each strip, the first two stages' features in eight regions around an eye."""
     with torch.autocast("cpu", enabled=False):
         features, means = trunk.halves(to_images(torch.from_numpy(strips))), []
-        for stage in trunk.stages[:3]:
+        for stage in trunk.stages[:2]:
             features = stage(features)
-            means.append(features.unflatten(0, (2, -1)).mean((0, 3, 4)))
-    return (torch.cat(means, 1) + 0.01).log().numpy()
+            means.append(F.adaptive_avg_pool2d(features, (2, 4)).unflatten(0, (2, -1)).mean(0))
+    return torch.cat(means, 1).flatten(1).sqrt().numpy()
 
 
 @cache

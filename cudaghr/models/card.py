@@ -89,7 +89,7 @@ class Card(Config):
     rendered: bool | None = None
     """Its estimator learned from the faces of `gaze synth` alone. 0.1.0 did not record this."""
     head_coupling: tuple[float, float] = (0, 0)
-    """For pitch and yaw: the share of a misreading of the head that its gaze is taken to carry too."""
+    """For pitch and yaw: the share of an error in the head's reading that is also in the gaze's."""
     limits: str = ""
     """What its maker says of its data, its terms and its measured errors."""
     steps: int | None = None

@@ -1,6 +1,7 @@
 """The strip files that `starter` learns from."""
 
 from collections.abc import Iterable, Iterator
+from itertools import chain
 from pathlib import Path
 
 import cv2
@@ -84,3 +85,15 @@ def misplaced(groups: Iterable[Strips], rng: np.random.Generator) -> Iterator[St
             for strip, move in zip(pixels, moves, strict=True)
         )
         yield np.array(list(moved)), labels
+
+
+def for_last_estimator(
+    people: People, model: Model, pair_file: Path, rng: np.random.Generator
+) -> Iterator[Strips]:
+    """Two thirds of them are real people, and the rest are the rendered ones of `pair_file`."""
+    yield from as_taken(people)
+    with h5py.File(pair_file) as file:
+        groups = (file[name] for name in list(file)[-_RENDERED_SITTINGS:])
+        renders = ((group["pixels"][:4], group["labels"][:4]) for group in groups)
+        wider = (widened(people, model, rng) for _ in range(3))
+        yield from misplaced(chain(as_taken(people), *wider, renders), rng)

@@ -1,12 +1,10 @@
-"""Fits the regression of cudaghr/inference/rendered.py, which knows the faces of `gaze synth`."""
+"""Fits the discriminant of cudaghr/inference/rendered.py, which knows the faces of `gaze synth`."""
 
 from collections.abc import Iterator
 from dataclasses import replace
 
 import cv2
 import numpy as np
-import torch
-import torch.nn.functional as F
 
 from cudaghr.inference.rendered import textures
 from cudaghr.models.siamese_net import SiameseNet
@@ -16,6 +14,9 @@ from gazeprep.synth.render import render
 from gazeprep.synth.scene import DAYLIGHT, DIM_ROOM, Scene
 
 from .looks import SIZE
+
+_DEVIATIONS = 4.3
+"""How far from the renders' mean a strip still counts as one. Real faces begin at about 6."""
 
 
 def _plain_renders(rng: np.random.Generator) -> Iterator[np.ndarray]:
@@ -34,25 +35,16 @@ def _plain_renders(rng: np.random.Generator) -> Iterator[np.ndarray]:
 
 def fitted(trunk: SiameseNet, others: np.ndarray, rng: np.random.Generator) -> dict:
     """`others` are strips of real people, and of the more lifelike renders."""
-    kinds = [others, np.array(list(_plain_renders(rng)))]
-    features = np.vstack([textures(trunk, part) for k in kinds for part in np.array_split(k, 50)])
-    mean, deviation = features.mean(0), features.std(0) + 0.01
-    inputs = torch.from_numpy((features - mean) / deviation)
-    labels = torch.from_numpy(np.repeat(np.float32([0, 1]), [len(kind) for kind in kinds]))
-    line = torch.nn.Linear(inputs.shape[1], 1)
-    optimizer = torch.optim.LBFGS(line.parameters(), max_iter=300, line_search_fn="strong_wolfe")
-
-    def loss() -> torch.Tensor:
-        optimizer.zero_grad()
-        total = F.binary_cross_entropy_with_logits(line(inputs)[:, 0], labels)
-        total = total + 1e-3 * line.weight.square().sum()
-        total.backward()
-        return total
-
-    optimizer.step(loss)
-    weights = line.weight.detach().numpy()[0].astype(float) / deviation
+    unlike, like = (
+        np.vstack([textures(trunk, part) for part in np.array_split(strips, 50)]).astype(float)
+        for strips in (others, np.array(list(_plain_renders(rng))))
+    )
+    spread = np.cov(like.T) + 0.3 * np.cov(unlike.T)
+    spread += 0.1 * spread.diagonal().mean() * np.eye(len(spread))
+    weights = np.linalg.solve(spread, like.mean(0) - unlike.mean(0))
+    weights /= (like @ weights).std()
     return {
-        "about": "Log-odds that a strip is from `gaze synth`. scripts/starter/probe.py fits them.",
-        "bias": round(line.bias.item() - float(weights @ mean), 4),
-        "weights": weights.round(4).tolist(),
+        "about": "Positive for a strip of `gaze synth`. scripts/starter/probe.py fits them.",
+        "bias": round(_DEVIATIONS - float(like.mean(0) @ weights), 3),
+        "weights": weights.round(3).tolist(),
     }

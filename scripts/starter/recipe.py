@@ -23,3 +23,8 @@ def first_estimator(strips: Path, folder: Path) -> Path:
 def warp(pairs: Path, folder: Path, estimator: Path) -> Path:
     settings = {"method": "warp", "preset": "small", "config": _WARP, "task_net": estimator}
     return cudaghr.train(pairs, None, folder, **settings).folder
+
+
+def last_estimator(strips: Path, folder: Path, first: Path) -> Path:
+    config = {"task": {"validate_every": 10**6, "schedule": {"rate": 2.5e-3}}}
+    return cudaghr.train_estimator(strips, folder, init=first, steps=7000, config=config).folder
