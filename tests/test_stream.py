@@ -57,7 +57,7 @@ def test_a_readers_gaze_is_held_while_it_passes_the_camera():
 
 
 def test_a_look_away_fades_out_and_back_in():
-    found = effects([(0, 20)] * 2 + [(0, 45)] * 13 + [(0, 20)] * 13)
+    found = effects([(0, 20)] * 2 + [(0, 52)] * 13 + [(0, 20)] * 13)
     full = found[0]
     assert all(found[2:9]) and found[14] == 0
     assert 0 < found[16] < 0.7 * full and found[-1] == pytest.approx(full, rel=0.2)

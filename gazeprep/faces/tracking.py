@@ -22,7 +22,10 @@ if TYPE_CHECKING:
     from .landmarkers.mesh import MeshLandmarker
 
 SEARCH_EVERY, TILE_EVERY = 6, 30
-"""Frames between searches for new faces, and for small ones, while the known are followed."""
+"""Frames between searches for new faces, and for small ones, while the known are followed.
+
+A search costs two frames' time, so live video has only the second kind.
+"""
 
 
 @dataclass(frozen=True, eq=False)
@@ -89,7 +92,9 @@ class FaceTracker:
             face = landmarker.follow(image, last)
             if face and face.score > 0 and not any(f.box.holds(face.box) for f in followed):
                 followed.append(face)
-        if index % SEARCH_EVERY and len(followed) == max(1, len(before)):
+        if index % (TILE_EVERY if self._smooth else SEARCH_EVERY) and len(followed) == max(
+            1, len(before)
+        ):
             return followed
         has_lost_some = len(followed) < len(before)
         return landmarker.find_all(image, followed, has_lost_some or index % TILE_EVERY == 0)

@@ -21,11 +21,15 @@ def aim(origin: np.ndarray, sideways: np.ndarray) -> np.ndarray:
     return np.array([down @ cross_forward, down, forward])
 
 
+def _level_right(forward: np.ndarray) -> np.ndarray:
+    """The cross product of straight down with `forward`. np.cross is ten times as slow."""
+    return np.array([forward[2], 0, -forward[0]])
+
+
 def target_from_angles(angles: np.ndarray, origin: np.ndarray, reach: float = 2500) -> np.ndarray:
     """A point that eyes at `origin` see at (pitch, yaw) from their line to an upright camera."""
     forward = origin / np.sqrt(origin @ origin)
-    right = np.cross([0, 1, 0], forward)
-    return origin + reach * to_direction(angles) @ aim(origin, right)
+    return origin + reach * to_direction(angles) @ aim(origin, _level_right(forward))
 
 
 def posed(
@@ -33,7 +37,7 @@ def posed(
 ) -> Pose:
     """The pose that puts the crop's origin at `origin`, with `head` as its label in that view."""
     backward = -to_direction(head)
-    rotation = view_rotation.T @ aim(backward, np.cross([0, 1, 0], backward)).T
+    rotation = view_rotation.T @ aim(backward, _level_right(backward)).T
     return Pose(rotation, origin - rotation @ _aimed_at(crop))
 
 

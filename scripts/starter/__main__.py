@@ -16,10 +16,12 @@ import numpy as np
 import cudaghr
 import gazeprep
 from cudaghr.data.datasets import Strips
+from cudaghr.models.bundle import Bundle
 
 from ..eye_state.sources import load_outliner
 from . import data, probe, real, recipe
 from .assembly import assembled
+from .gain import at_full_gain
 
 REAL_PEOPLE = 44
 
@@ -40,16 +42,16 @@ def main() -> None:
         data.write(pairs, groups)
         data.write(first, chain(data.as_taken(people), data.widened(people, None, rng), groups))
     estimator = recipe.first_estimator(first, scratch / "first-estimator")
-    warp = recipe.warp(pairs, scratch / "warp", estimator)
+    warp = at_full_gain(recipe.warp(pairs, scratch / "warp", estimator), people, outliner)
     if not last.exists():
         rng = np.random.default_rng(1)
-        data.write(last, data.for_last_estimator(people, cudaghr.load(warp), pairs, rng))
+        data.write(last, data.for_last_estimator(people, cudaghr.Model.of(warp), pairs, rng))
     estimator = recipe.last_estimator(last, scratch / "last-estimator", estimator)
     finish(warp, estimator, subjects, arguments.london, last, scratch)
 
 
 def finish(
-    warp: Path, estimator: Path, subjects: list[str], london: Path, strips: Path, folder: Path
+    warp: Bundle, estimator: Path, subjects: list[str], london: Path, strips: Path, folder: Path
 ) -> None:
     bundle, file = assembled(warp, estimator, subjects, london), gazeprep.StripFile(strips)
     bundle.save(folder / "starter.safetensors", bundle.card.steps)

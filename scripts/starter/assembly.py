@@ -25,9 +25,8 @@ LIMITS = (
 )
 
 
-def assembled(warp: Path, estimator: Path, subjects: list[str], london: Path) -> Bundle:
+def assembled(bundle: Bundle, estimator: Path, subjects: list[str], london: Path) -> Bundle:
     """`london` has a folder of photos for each person. Every other one, from the first, is used."""
-    bundle = Bundle.read(warp)
     bundle.estimator = Bundle.read(estimator).estimator
     facts = {
         "seen": (Seen(file="Columbia Gaze", dataset=UNKNOWN, subjects=tuple(subjects)),),

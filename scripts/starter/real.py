@@ -51,7 +51,7 @@ def sittings(file: StripFile, subject: str, outliner: Network) -> Iterator[list[
         for row in rows:
             with suppress(cv2.error):  # A few crops are too far off to line up.
                 strip = _lined_up(pixels[row], pixels[first], still)
-                strips.append(_outline(strip, labels[row], outliner))
+                strips.append(outline(strip, labels[row], outliner))
         yield strips
 
 
@@ -63,7 +63,7 @@ def _lined_up(strip: np.ndarray, like: np.ndarray, still: np.ndarray) -> np.ndar
     return cv2.warpAffine(strip, move, SIZE, flags=flags, borderMode=cv2.BORDER_REPLICATE)
 
 
-def _outline(strip: np.ndarray, labels: np.ndarray, outliner: Network) -> Outlined:
+def outline(strip: np.ndarray, labels: np.ndarray, outliner: Network) -> Outlined:
     eyes = sides(eye_corners(labels[2:]), labels[:2])
     lids, irises = zip(*(outlined(strip, at, step, outliner) for at, step, _ in eyes), strict=True)
     discs = [[*iris[0], np.linalg.norm(iris[1:] - iris[0], axis=1).mean()] for iris in irises]

@@ -1,6 +1,7 @@
 """Redirecting a video one frame at a time, from a camera or from a file."""
 
 import math
+from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 import numpy as np
@@ -24,7 +25,7 @@ _RESTING_HZ, _FRESH_AFTER = 0.1, np.radians(1)
 """A face's field is renewed slowly while its angles rest, and wholly once they move this far."""
 _HABIT_HZ = 0.15
 """Whether someone makes eye contact is judged over a second or so, and not by one glance."""
-_AWAY_DEGREES, _AWAY_FADE_DEGREES = 30, 10
+_AWAY_DEGREES, _AWAY_FADE_DEGREES = 38, 10
 """Past a large screen's edge, someone means to look away."""
 _FADE_SECONDS, _FORGET_SECONDS = 0.4, 1
 _OPEN_LOG_ODDS, _CLOSING_LOG_ODDS = 0, 1.5
@@ -95,6 +96,7 @@ class Stream:
         self._target = RedirectTarget.of(self._model.card, gaze, by, force=force)
         self._read = FrameReader(self._model, face, True, self._target.trusts_reading)
         self._states: dict[int, _FaceState] = {}
+        self._copier = ThreadPoolExecutor(1)
 
     def __call__(self, frame: Any, seconds: float) -> Any:
         """Take uint8 RGB pixels and their time, and return a new frame with the eyes redirected.
@@ -112,7 +114,8 @@ class Stream:
             if not edits:
                 return frame
             readings, turns = zip(*edits, strict=True)
-            fields, copy = warp_fields(self._model, readings, np.array(turns)), frame.copy()
+            copying = self._copier.submit(frame.copy)  # At 1080p, that takes as long as a network.
+            fields, copy = warp_fields(self._model, readings, np.array(turns)), copying.result()
         for reading, turn, field in zip(readings, turns, fields, strict=True):
             face = reading.face
             field = self._states[face.number].renewed(field, np.r_[reading.labels, turn])

@@ -136,11 +136,14 @@ def _expected_irises(gaze: np.ndarray, head: np.ndarray, crop: VirtualCamera) ->
 def _found_irises(
     strip: np.ndarray, own: np.ndarray, head: np.ndarray, crop: VirtualCamera
 ) -> np.ndarray:
-    """As `WarpField` has them. Half the resolution is enough."""
-    grey, mm = cv2.pyrDown(cv2.cvtColor(strip, cv2.COLOR_RGB2GRAY)), crop.focal / crop.distance / 2
-    grey = cv2.morphologyEx(grey, cv2.MORPH_OPEN, np.ones((3, 3)))  # Without the highlights.
-    near = _nearness(pixel_grid(*grey.shape), _expected_irises(own[:2], head, crop) / 2, mm)
-    return 2 * (_irises(grey, near, mm)[:, None] + [[0, 0], [mm, 0]])
+    """As `WarpField` has them: the darkest patch near where each is expected, to a millimetre."""
+    mm, grey, found = crop.focal / crop.distance, cv2.cvtColor(strip, cv2.COLOR_RGB2GRAY), []
+    reach, side = np.round(_IRIS_SEARCH * mm).astype(int), 2 * round(_IRIS_BLUR * 1.5 * mm) + 1
+    blurred = cv2.blur(grey, (side, side))
+    for centre in _expected_irises(own[:2], head, crop):
+        near = cv2.getRectSubPix(blurred, (2 * reach + 1).tolist(), centre.tolist())
+        found.append(centre - reach + cv2.minMaxLoc(near)[2])
+    return np.array(found)[:, None] + [[0, 0], [mm, 0]]
 
 
 def _between(
