@@ -13,6 +13,7 @@ import time
 from functools import cached_property
 from itertools import product
 from pathlib import Path
+from types import SimpleNamespace
 
 import av
 import cv2
@@ -25,12 +26,14 @@ from cudaghr.inference.photos.target import RedirectTarget
 from gazeprep.angles import error_degrees
 from gazeprep.faces.detected import EYE_LANDMARKS
 from gazeprep.faces.tracking import FaceTracker
+from gazeprep.geometry.normalization import eye_corners
 from gazeprep.media.pictures import Picture
 from gazeprep.media.video import Video
 from gazeprep.media.video_copy import VideoCopy
 from gazeprep.synth.datasets import render_strips
 from gazeprep.synth.scene import DAYLIGHT
 from scripts.eye_state.sources import load_outliner, outlined, sides
+from scripts.starter.real import HEAD_PITCH
 
 from .intel import IntelJudge
 
@@ -137,6 +140,26 @@ class Measures:
             )
         print(f"Eye contact moves the pupils by {np.mean(moves):.2f} mm.")
 
+    def control(self):
+        """What Intel's network makes of real changes of gaze, and of ours, on Columbia 45-56."""
+        file = gazeprep.StripFile(self.columbia)
+        pixels, labels = file.pixels(file.subjects[44:]), file.labels(file.subjects[44:])
+        landmarks, head = np.zeros((68, 2)), np.array([HEAD_PITCH, 0])
+        landmarks[EYE_LANDMARKS] = eye_corners(head)
+        face = SimpleNamespace(landmarks=landmarks, view=SimpleNamespace(head=head))
+
+        def looking(gaze):
+            return pixels[np.abs(labels - [*gaze, 0, 0]).sum(1) < 0.05]
+
+        def read(strips):
+            return np.degrees(np.mean([self.judge(strip, face) for strip in strips], 0))
+
+        start = looking((0, 0))
+        for gaze in np.radians([(0, 15), (10, 0), (-10, 0)]):
+            made = self.model.redirect(start, self.model.estimate(start)[0] + gaze)
+            real, ours = (read(strips) - read(start) for strips in (looking(gaze), made))
+            print(f"By {np.degrees(gaze).round()}: real {real.round(1)}, ours {ours.round(1)}")
+
     def edited(self, image, reading, gaze, by):
         target = RedirectTarget.of(self.model.card, gaze, by)
         return edited_photo(self.model, image, [reading], target, RedirectStats())
@@ -198,7 +221,7 @@ class Measures:
 def main():
     parser, parts = (
         argparse.ArgumentParser(description=__doc__),
-        ["reading", "photos", "video", "speed"],
+        ["reading", "photos", "control", "video", "speed"],
     )
     for name in ("shared", "columbia", "intel", "outliner"):
         parser.add_argument(name, type=Path)

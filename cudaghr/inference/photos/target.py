@@ -16,10 +16,10 @@ from .warp_field import smooth_step
 FADE = np.radians(10)
 """Beyond the range that a model was trained on, its effect is gone after this much more."""
 BEYOND_RANGE = "beyond the model's range"
-_CONTACT_DEGREES = 3, 7
+_CONTACT_DEGREES = 4, 9
 """Nearer to the camera than the first, a gaze is left as it is. From the second, it is all turned.
 
-A reading is itself off by about 3 degrees, and to a viewer such a gaze is eye contact already.
+A reading is itself off by about 5 degrees, and to a viewer such a gaze is eye contact already.
 """
 
 
