@@ -77,7 +77,7 @@ def test_the_estimate_weighs_each_part_of_the_run(doctor, monkeypatch):
 
     monkeypatch.setattr(StepRunner, "take", slow)
     monkeypatch.setattr(trial, "time", SimpleNamespace(perf_counter=lambda: now[0]))
-    assert doctor().run_seconds == pytest.approx(1200 + 800 + 3 * 1200)
+    assert doctor().run_seconds == pytest.approx(1500 + 800 + 3 * 1200)
 
 
 def test_a_full_disk_an_old_library_and_a_failed_compile_fail(doctor, monkeypatch):

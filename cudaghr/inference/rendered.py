@@ -42,8 +42,8 @@ def require_known_file(model: Model, file: StripFile, subjects: Sequence[str]) -
         require_known(model, *_sample(file, subjects))
 
 
-def is_rendered(file: StripFile) -> bool:
-    return are_rendered(*_sample(file, file.subjects), file.crop)
+def is_rendered(file: StripFile, subjects: Sequence[str]) -> bool:
+    return are_rendered(*_sample(file, subjects), file.crop)
 
 
 def _sample(file: StripFile, subjects: Sequence[str]) -> tuple[list[np.ndarray], list[np.ndarray]]:

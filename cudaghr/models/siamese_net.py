@@ -82,8 +82,9 @@ class SiameseNet(nn.Module):
     def halves(self, images: Tensor) -> Tensor:
         """Return the N left halves, and then the N mirrored right ones."""
         grey = local_contrast(images)
-        sides = [grey[..., : self._half], grey[..., -self._half :].flip(3)]
-        return channels_last(torch.cat(sides))
+        # The cells start at the left, so at other widths a mirror image has others.
+        mirror = local_contrast(images.flip(3)) if images.shape[3] % _CELL else grey.flip(3)
+        return channels_last(torch.cat([grey[..., : self._half], mirror[..., : self._half]]))
 
     def forward(self, images: Tensor) -> Tensor:
         features = F.relu(self.dense(self.stages(self.halves(images)).flatten(1)))

@@ -194,7 +194,8 @@ def estimator_run(
         raise GazeError("Only ResNet-50 and VGG-16 have ImageNet weights. Set imagenet = false.")
     seen = [entry for file, own in splits.items() for entry in _seen(file, own.train + own.val)]
     card = _card(config, splits, method=ESTIMATOR, estimator=config.network, seen=seen)
-    card = card.model_copy(update={"rendered": all(map(is_rendered, splits))})
+    rendered = all(is_rendered(file, own.train + own.val) for file, own in splits.items())
+    card = card.model_copy(update={"rendered": rendered})
     bundle = Bundle(card, config.seed)
     sources = (
         {"content": file.fingerprint(), "train": own.train, "val": own.val}

@@ -78,7 +78,8 @@ class WarpModule(RedirectorModule):
         self._task = frozen(self.bundle.estimator, device, dtype)
         if config.pretrained():
             self._perceptual = frozen(ResNetDistance(), device, dtype)
-        self._importance = torch.from_numpy(self._eye_weights()).to(device)[None, None]
+        importance = torch.from_numpy(self._eye_weights()).to(device)[None, None]
+        self.state.register_buffer("importance", importance, persistent=False)
         self._fast_losses = runtime.fast(self._losses)
 
     def _eye_weights(self) -> np.ndarray:
@@ -124,9 +125,10 @@ class WarpModule(RedirectorModule):
         scale = (spread**2 + 1e-3).rsqrt()
         made, real = ((each - mean) * scale for each in (result.images, lit))
         coarse = [F.avg_pool2d(each - partners, 4) for each in (result.turned, result.images)]
+        importance = self.state.get_buffer("importance")
         losses = {
-            "pixels": ((made - real).abs() * self._importance).mean(),
-            "structure": structure_error(luma(made), luma(real), self._importance),
+            "pixels": ((made - real).abs() * importance).mean(),
+            "structure": structure_error(luma(made), luma(real), importance),
             # This alone sees the partner's own light, whose median over pairs is the input's.
             "coarse": (torch.stack(coarse).abs() * scale).mean(),
             "smoothness": roughness(result.flow),
