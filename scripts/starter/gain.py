@@ -31,7 +31,7 @@ def at_full_gain(warp: Path, people: People, outliner: Network) -> Bundle:
 
 
 def _shares_of_the_way(model: Model, people: People, outliner: Network) -> np.ndarray:
-    """Down and across: how far the model moves the irises, over how far real pairs have them move."""
+    """Down and across: how far the model moves the irises, over how far they really move."""
     rng, moves = np.random.default_rng(0), []
     for sitting in (sitting for sittings in people for sitting in sittings[1:-1] * 3):
         pixels, labels = real.coloured(list(rng.choice(sitting, 2, replace=False)), rng)
