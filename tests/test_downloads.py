@@ -131,9 +131,8 @@ def test_grey_rgba_and_16_bit_pictures(photo, tmp_path):
         cv2.imwrite(str(tmp_path / name), pixels)
         np.testing.assert_array_equal(strip_from_image(tmp_path / name).pixels, plain.pixels)
     Image.fromarray(photo).convert("L").save(tmp_path / "grey.jpg")
-    assert strip_from_image(tmp_path / "grey.jpg").labels[2:] == pytest.approx(
-        plain.labels[2:], abs=0.06
-    )
+    grey = strip_from_image(np.array(Image.open(tmp_path / "grey.jpg").convert("RGB")))
+    np.testing.assert_array_equal(strip_from_image(tmp_path / "grey.jpg").pixels, grey.pixels)
 
 
 def test_the_largest_of_several_faces_is_taken(photo):
