@@ -1,5 +1,6 @@
 """The entry point. Commands import their libraries when they run, so `--help` is quick."""
 
+import gc
 import signal
 import sys
 from collections import Counter
@@ -31,7 +32,17 @@ class Command(TyperCommand):
             from gazeprep.runtime.machine import tune_allocator
 
             tune_allocator()
+            _import_torch()
         return super().invoke(ctx)
+
+
+def _import_torch() -> None:
+    """Its objects all live until the end, and searching them for garbage takes half a second."""
+    gc.disable()
+    import torch  # noqa: F401
+
+    gc.freeze()
+    gc.enable()
 
 
 app = typer.Typer(
