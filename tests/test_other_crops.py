@@ -69,5 +69,5 @@ def test_equalization_is_the_models_choice(domains, tiny_run, tmp_path):
     with h5py.File(tmp_path / "drawn.h5") as file:
         assert not file.attrs["equalized"]
     cudaghr.export(plain, tmp_path / "plain.onnx")
-    with pytest.raises(GazeError, match="equalized = True"):
+    with pytest.raises(GazeError, match="trained with equalized = true"):
         cudaghr.train(*domains, tmp_path / "b", task_net=tiny_run, **settings)

@@ -13,6 +13,7 @@ from safetensors.torch import load_file
 from scipy.ndimage import map_coordinates
 
 import cudaghr
+from cudaghr.config import changed
 from cudaghr.data.augmentation import varied_pairs
 from cudaghr.data.datasets import LabelledStrips
 from cudaghr.data.samplers import OpenEyedPairSampler
@@ -21,6 +22,7 @@ from cudaghr.inference.photos.warp_field import changes, eye_mask
 from cudaghr.models.bundle import Bundle
 from cudaghr.models.methods.warp import Warp, WarpNetworkConfig, sampled
 from cudaghr.nn.photometric import relit
+from cudaghr.training.methods.registry import config_for
 from gazeprep import GazeError, StripFile, VirtualCamera
 
 NO_DOWNLOAD = {"weights": {"perceptual": 0, "texture": 0}}
@@ -144,6 +146,13 @@ def test_a_shift_of_the_whole_strip_does_not_reach_a_photo(model, strips, monkey
     assert eye_mask(np.zeros(2))[28, 61] == 1
     for found, value in ((field.flow[..., 0], 3), (field.shading[..., 0], 50)):
         assert found[28, 61] == pytest.approx(value, abs=0.01) == np.abs(found).sum()
+
+
+@pytest.mark.parametrize("method", ["warp", "cudaghr"])
+@pytest.mark.parametrize("equalized", [True, False])
+def test_the_choice_to_equalize_survives_later_changes(method, equalized):
+    settings = config_for("tiny", {"equalized": equalized}, method)
+    assert changed(settings, {"seed": 1}).equalized == equalized
 
 
 def test_a_crop_that_does_not_divide_is_refused():

@@ -135,10 +135,13 @@ class Card(Config):
 
     def require_input(self, other: "Card", name: str) -> None:
         """Networks that work together have to take the same pictures."""
-        if (self.virtual_camera, self.equalized) != (other.virtual_camera, other.equalized):
+        if self.virtual_camera != other.virtual_camera:
+            raise GazeError(f"{name} is for {self.virtual_camera}, not {other.virtual_camera}.")
+        if self.equalized != other.equalized:
+            theirs, ours = (str(card.equalized).lower() for card in (self, other))
             raise GazeError(
-                f"{name} is for {self.virtual_camera} with equalized = {self.equalized}, and not "
-                f"for {other.virtual_camera} with equalized = {other.equalized}."
+                f"{name} was trained with equalized = {theirs}, and the networks that it is to "
+                f"work with have {ours}. Both need the same, which --config sets in training."
             )
 
     @property

@@ -62,7 +62,9 @@ class TrainingConfig(Config):
 
     @model_serializer(mode="wrap")
     def _as_stored(self, dump: Callable[[Self], dict]) -> dict:
-        return {k: v for k, v in dump(self).items() if (k, v) != ("equalized", True)}
+        """Runs of format 1 all equalize, and their identities do not say so."""
+        is_implied = self.equalized and type(self).model_fields["equalized"].default
+        return {k: v for k, v in dump(self).items() if not (k == "equalized" and is_implied)}
 
 
 class EstimatorConfig(TrainingConfig):
