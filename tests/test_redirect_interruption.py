@@ -1,5 +1,6 @@
 """However `redirect` or `estimate --overlay` is stopped, the same line ends in the same files."""
 
+import itertools
 import multiprocessing
 import os
 import shutil
@@ -103,10 +104,14 @@ def test_kills_at_random_moments_lose_nothing(source, tmp_path, name, kill, over
 
 
 class Stopped(Oracle):
-    """It is interrupted at the video, which comes after the photos."""
+    """It is interrupted at the video, which comes after the eight photos."""
+
+    def __init__(self):
+        super().__init__()
+        self._calls = itertools.count()
 
     def estimate(self, pixels, equalized=False):
-        if len(pixels) > 1:
+        if next(self._calls) == 8:
             raise KeyboardInterrupt
         return super().estimate(pixels)
 
