@@ -28,8 +28,7 @@ from gazeprep.faces.detected import EYE_LANDMARKS
 from gazeprep.faces.tracking import FaceTracker
 from gazeprep.geometry.normalization import eye_corners
 from gazeprep.media.pictures import Picture
-from gazeprep.media.video import Video
-from gazeprep.media.video_copy import VideoCopy
+from gazeprep.media.video_copy import H264
 from gazeprep.synth.datasets import render_strips
 from gazeprep.synth.scene import DAYLIGHT
 from scripts.eye_state.sources import load_outliner, outlined, sides
@@ -44,6 +43,20 @@ DIRECTIONS = np.array([(np.sin(turn), np.cos(turn)) for turn in np.arange(8) * n
 def decoded(path):
     with av.open(path) as file:
         return [frame.to_ndarray(format="rgb24") for frame in file.decode(video=0)]
+
+
+def encode_again(clip, output):
+    """With our encoder's settings, and none of our code."""
+    with av.open(clip) as file, av.open(output, "w") as copy:
+        source = file.streams.video[0]
+        stream = copy.add_stream("libx264", source.guessed_rate, H264)
+        decoder, encoder = source.codec_context, stream.codec_context
+        encoder.width, encoder.height = decoder.width, decoder.height
+        decoder.thread_type = encoder.thread_type = "FRAME"
+        for frame in file.decode(source):
+            frame.pict_type = av.video.frame.PictureType.NONE
+            copy.mux(stream.encode(frame))
+        copy.mux(stream.encode())
 
 
 def seconds_of(*command):
@@ -200,12 +213,7 @@ class Measures:
             times.append(1000 * (time.perf_counter() - start))
         print("ms for a 1080p frame, median and 95%:", np.percentile(times, [50, 95]).round(1))
         start = time.perf_counter()
-        with (
-            Video.opened(gazeprep.Entry.at(clip)) as video,
-            VideoCopy.at(self.scratch / "plain.mp4", video) as copy,
-        ):
-            for each in (each for batch in copy.batches() for each in batch):
-                copy.write(each, each.pixels)
+        encode_again(clip, self.scratch / "plain.mp4")
         middle = time.perf_counter()
         cudaghr.redirect(self.model, clip, self.scratch / "contact.mp4", (0, 0), progress=False)
         plain, edited = middle - start, time.perf_counter() - middle

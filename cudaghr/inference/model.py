@@ -193,7 +193,7 @@ class Model:
 
         def run(rows: slice) -> np.ndarray:
             taken = equalize_all(strips[rows], self.card.equalized and not equalized)
-            with torch.no_grad(), hardware.autocast():
+            with torch.inference_mode(), hardware.autocast():
                 images = to_images(torch.from_numpy(taken).to(hardware.device))
                 found = work(_Chunk(rows, taken, images))
             return found.cpu().numpy() if isinstance(found, Tensor) else found

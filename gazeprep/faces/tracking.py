@@ -22,10 +22,9 @@ if TYPE_CHECKING:
     from .landmarkers.mesh import MeshLandmarker
 
 SEARCH_EVERY, TILE_EVERY = 6, 30
-"""Frames between searches for new faces, and for small ones, while the known are followed.
-
-A search costs two frames' time, so live video has only the second kind.
-"""
+"""Frames between searches for new faces, and for small ones, while the known are followed."""
+_LIVE_RARITY = 5
+"""A search holds a frame up, so live video that shows a face has them this much more seldom."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -92,12 +91,11 @@ class FaceTracker:
             face = landmarker.follow(image, last)
             if face and face.score > 0 and not any(f.box.holds(face.box) for f in followed):
                 followed.append(face)
-        if index % (TILE_EVERY if self._smooth else SEARCH_EVERY) and len(followed) == max(
-            1, len(before)
-        ):
+        rarity = _LIVE_RARITY if self._smooth and followed else 1
+        if index % (rarity * SEARCH_EVERY) and len(followed) == max(1, len(before)):
             return followed
-        has_lost_some = len(followed) < len(before)
-        return landmarker.find_all(image, followed, has_lost_some or index % TILE_EVERY == 0)
+        tiles = len(followed) < len(before) or index % (rarity * TILE_EVERY) == 0
+        return landmarker.find_all(image, followed, tiles)
 
     def _numbers(self, found: list[DetectedFace]) -> list[int]:
         """Those of the nearest earlier faces, and new ones for the rest."""

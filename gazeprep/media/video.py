@@ -175,10 +175,16 @@ class Video:
             raise UnusableFrame("corrupt video", f"{self.file} is cut short")
 
     def batches(self, others: Others = None) -> Iterator[list[VideoFrame]]:
-        """Its shots, a few at a time, decoded ahead by a thread."""
+        """Its shots, a few at a time, decoded and turned into pixels ahead by a thread."""
         shots, codec = self.shots(others), self.stream.codec_context
         size = np.clip(_BATCH_PIXELS // max(1, codec.width * codec.height), 1, _BATCH_SHOTS)
-        return takewhile(bool, self._reader.map(lambda _: list(islice(shots, size)), count()))
+
+        def batch(_: int) -> list[VideoFrame]:
+            for shot in (some := list(islice(shots, size))):
+                shot.pixels  # noqa: B018  It keeps them.
+            return some
+
+        return takewhile(bool, self._reader.map(batch, count()))
 
     def shots(self, others: Others = None) -> Iterator[VideoFrame]:
         """Labels go by a frame's index, so damage ends the video instead of shifting the rest.

@@ -19,7 +19,7 @@ from .video import Display, Video, VideoFrame, display_matrix, resized
 from .video_streams import OtherStreams
 
 SUFFIXES = (".mp4", ".mov", ".m4v", ".mkv")
-_H264 = {"crf": "20", "preset": "veryfast"}
+H264 = {"crf": "20", "preset": "veryfast"}
 _REPEATABLE = {"fflags": "+bitexact"}
 """Else Matroska gets random identifiers."""
 _QUEUED_FRAMES = 16
@@ -36,7 +36,7 @@ class VideoCopy:
     ) -> None:
         self._video, self._container, self._thread = video, container, thread
         self._queued: deque[Future[None]] = deque()
-        self._stream = container.add_stream("libx264", video.rate, _H264)
+        self._stream = container.add_stream("libx264", video.rate, H264)
         self._others = OtherStreams(video, container)
         self.left_out = self._others.left_out
         """The streams that the copy lacks, each with its reason."""

@@ -23,6 +23,8 @@ from .warp_field import WarpField, smooth_step
 
 _RESTING_HZ, _FRESH_AFTER = 0.1, np.radians(1)
 """A face's field is renewed slowly while its angles rest, and wholly once they move this far."""
+_LEAST_RENEWAL = 0.5
+"""Until this share is due, the network is not run. Half a degree moves an iris by 0.1 mm."""
 _HABIT_HZ = 0.15
 """Whether someone makes eye contact is judged over a second or so, and not by one glance."""
 _AWAY_DEGREES, _AWAY_FADE_DEGREES = 38, 10
@@ -40,7 +42,8 @@ class _FaceState:
         self._smoothed = OneEuroFilter(cutoff=0.7, gain=20, slack=np.radians(0.4))
         self._habit: float | None = None
         self._strength: float | None = None
-        self._last: tuple[WarpField, np.ndarray, float] | None = None
+        self.field: WarpField
+        self._renewed: tuple[np.ndarray, float] | None = None
 
     def turn(
         self, reading: Reading, target: RedirectTarget, seconds: float
@@ -60,14 +63,18 @@ class _FaceState:
         share = self._strength * _openness(reading.face)
         return Reading(reading.face, own), share * (target.wanted(own) - own)[:2]
 
-    def renewed(self, field: WarpField, angles: np.ndarray) -> WarpField:
-        if self._last:
-            last, last_angles, seconds = self._last
-            share = share_of_the_way(_RESTING_HZ, self.seconds - seconds)
-            share += np.abs(angles - last_angles).max() / _FRESH_AFTER
-            field = last.toward(field, share) if share < 1 else field
-        self._last = field, angles, self.seconds
-        return field
+    def staleness(self, angles: np.ndarray) -> float:
+        """The share of `field` that a new one would replace."""
+        if not self._renewed:
+            return 1
+        last, seconds = self._renewed
+        share = share_of_the_way(_RESTING_HZ, self.seconds - seconds)
+        return share + np.abs(angles - last).max() / _FRESH_AFTER
+
+    def renew(self, field: WarpField, angles: np.ndarray) -> None:
+        share = self.staleness(angles)
+        self.field = self.field.toward(field, share) if share < 1 else field
+        self._renewed = angles, self.seconds
 
 
 def _openness(face: Face) -> float:
@@ -113,14 +120,14 @@ class Stream:
             edits = [edit for reading in readings if (edit := self._edit(reading, seconds))]
             if not edits:
                 return frame
-            readings, turns = zip(*edits, strict=True)
             copying = self._copier.submit(frame.copy)  # At 1080p, that takes as long as a network.
-            fields, copy = warp_fields(self._model, readings, np.array(turns)), copying.result()
-        for reading, turn, field in zip(readings, turns, fields, strict=True):
-            face = reading.face
-            field = self._states[face.number].renewed(field, np.r_[reading.labels, turn])
-            field.paste(copy, face.view.homography(face.camera))
-        return copy
+            for reading, turn in edits:
+                state, angles = self._states[reading.face.number], np.r_[reading.labels, turn]
+                if state.staleness(angles) >= _LEAST_RENEWAL:
+                    state.renew(warp_fields(self._model, [reading], turn[None])[0], angles)
+                to_frame = reading.face.view.homography(reading.face.camera)
+                state.field.paste(copying.result(), to_frame)
+        return copying.result()
 
     def _edit(self, reading: Reading, seconds: float) -> tuple[Reading, np.ndarray] | None:
         face = reading.face

@@ -8,6 +8,7 @@ shading that movement cannot explain is added.
 
 import math
 from dataclasses import dataclass
+from functools import cache
 
 import cv2
 import numpy as np
@@ -96,15 +97,18 @@ def changes(
 
 def eye_mask(head: np.ndarray, crop: VirtualCamera = STRIP) -> np.ndarray:
     """An ellipse around each eye: 1 within, and down to 0 with no step or kink."""
-    grid, mm = pixel_grid(crop.height, crop.width), crop.focal / crop.distance
-    inside, depth = np.minimum(grid, grid[::-1, ::-1]), np.zeros_like(grid[..., 0])
+    grid, mm, apart = pixel_grid(crop.height, crop.width), crop.focal / crop.distance, []
     for first, second in eye_corners(head, crop).reshape(2, 2, 2):
         width = max(_MASK_WIDTH_IN_EYES * (second - first)[0], _MASK_LEAST_WIDTH * mm)
         radii = np.array([width, _MASK_HEIGHT * mm])
-        depth = np.maximum(depth, 1 - _distances(grid, (first + second) / 2 - [0, mm], radii))
-    return smooth_step(depth / _MASK_EDGE) * smooth_step(
-        np.minimum(inside[..., 0], inside[..., 1]) / 2
-    )
+        apart.append(_distances(grid, (first + second) / 2 - [0, mm], radii))
+    return smooth_step((1 - np.minimum(*apart)) / _MASK_EDGE) * _border(crop.height, crop.width)
+
+
+@cache
+def _border(rows: int, columns: int) -> np.ndarray:
+    grid = pixel_grid(rows, columns)
+    return smooth_step(np.minimum(grid, grid[::-1, ::-1]).min(2) / 2)
 
 
 def _around_the_eyes(
@@ -118,12 +122,13 @@ def _around_the_eyes(
 
     A face in a photo stays where it is, so that shift is taken out.
     """
-    mask = eye_mask(head, crop)[..., None]
-    shift = np.tensordot(1 - mask[..., 0], flow, 2) / max(1, (1 - mask).sum())
+    mask = eye_mask(head, crop)
+    shift = np.tensordot(1 - mask, flow, 2) / max(1, (1 - mask).sum())
     back, size = np.c_[np.eye(2), shift], (crop.width, crop.height)
-    fields = (flow - shift, residual)
+    # NumPy broadcasts slowly over so few channels.
+    fields = (cv2.subtract(flow, (*shift.tolist(), 0, 0)), residual)
     still = (cv2.warpAffine(f, back, size, borderMode=cv2.BORDER_REPLICATE) for f in fields)
-    flow, residual = (field * mask for field in still)
+    flow, residual = (field * cv2.merge([mask] * field.shape[2]) for field in still)
     return WarpField(flow, residual, irises if flow.any() else None)
 
 
