@@ -16,8 +16,8 @@ from .measuring import gaze
 
 def lines(source: Path, strips: Path, photos: Path, picture: Path, out: Path) -> dict[str, tuple]:
     files = "--source", source, "--target", strips
-    subject = "--subject", gazeprep.StripFile(strips).subjects[0]
-    contact = "--look-at-camera", "-o"
+    nine = "--subject", gazeprep.StripFile(strips).subjects[0], "--shots", 9
+    contact, copy = ("--look-at-camera", "-o"), out / picture.name
     return {
         "preprocess": ("preprocess", "folder", photos, "-o", out / "strips.h5"),
         "inspect": ("inspect", strips),
@@ -29,9 +29,9 @@ def lines(source: Path, strips: Path, photos: Path, picture: Path, out: Path) ->
         "estimate, a photo and a clip": ("estimate", "starter", picture),
         "redirect, strips": ("redirect", "starter", strips, *contact, out / "strips.h5"),
         "redirect, photos": ("redirect", "starter", photos, *contact, out / "photos"),
-        "redirect, a photo and a clip": ("redirect", "starter", picture, *contact, out / picture.name),
+        "redirect, a photo and a clip": ("redirect", "starter", picture, *contact, copy),
         "score": ("score", "starter", strips, "--plot", out / "errors.png"),
-        "calibrate": ("calibrate", "starter", strips, *subject, "--shots", 9, "-o", out / "own.safetensors"),
+        "calibrate": ("calibrate", "starter", strips, *nine, "-o", out / "own.safetensors"),
         "generate": ("generate", "starter", *files, "-o", out / "strips.h5"),
         "sweep": ("sweep", "starter", strips, "-o", out / "sweep.png"),
         "evaluate": ("evaluate", "starter", *files, "--lpips", "none", "--html", out / "page.html"),

@@ -126,7 +126,7 @@ def _around_the_eyes(
     shift = np.tensordot(1 - mask, flow, 2) / max(1, (1 - mask).sum())
     back, size = np.c_[np.eye(2), shift], (crop.width, crop.height)
     # NumPy broadcasts slowly over so few channels.
-    fields = (cv2.subtract(flow, (*shift.tolist(), 0, 0)), residual)
+    fields = (cv2.transform(flow, np.c_[np.eye(2), -shift]), residual)
     still = (cv2.warpAffine(f, back, size, borderMode=cv2.BORDER_REPLICATE) for f in fields)
     flow, residual = (field * cv2.merge([mask] * field.shape[2]) for field in still)
     return WarpField(flow, residual, irises if flow.any() else None)

@@ -103,7 +103,13 @@ class Warp(nn.Module):
         end = with_input_angles(target_angles, lambda: own).flatten(0, 1)
         if count > 1:
             images, own = images.repeat_interleave(count, 0), own.repeat_interleave(count, 0)
-        return self.warped(images, own, end).images
+        if not images.is_cpu or torch.compiler.is_compiling() or not (own == end).all(1).any():
+            return self.warped(images, own, end).images
+        # No change gives the input exactly, and a fifth of an evaluation's requests ask for none.
+        results, rows = resized(images, self.size).clone(), (own != end).any(1)
+        if rows.any():
+            results[rows] = self.warped(images[rows], own[rows], end[rows]).images
+        return results
 
     def flow(self, images: Tensor, input_angles: Tensor, gaze: Tensor) -> Tensor:
         """Return the eye stage's fields for a change to (N, 2) `gaze`."""
