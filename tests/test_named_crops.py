@@ -26,6 +26,11 @@ XGAZE_REDS = [
 ]  # fmt: skip
 
 
+def test_the_rendered_xgaze_has_poses_of_its_makers_face_model(raw, tmp_path):
+    made = preprocess("xgaze", raw("xgaze"), tmp_path / "a.h5", crop="xgaze", **QUICK)
+    assert len(StripFile(made.output)) > 20
+
+
 def test_xgaze_crops_equal_its_makers_normalization(shared, tmp_path):
     frame, root = Image.open(shared / "data/mpiifacegaze/p00/day01/0087.jpg"), tmp_path / "raw"
     (photos := root / "data/train/subject0007/frame0012").mkdir(parents=True)

@@ -19,18 +19,21 @@ from gazeprep.store.splits import source_split, split
 from gazeprep.store.strip_file import StripFile
 from gazeprep.synth.datasets import KINDS, TRUTH_FILE, staging_folder, synthesize
 
-from ..config import Changes
+from ..config import Changes, merged, read_changes
 from ..evaluation.measures import mean_errors
 from ..inference.model import Model, load
 from ..inference.photos.editing import redirect_image
 from ..inference.photos.reading import read_faces
 from ..locations import SOURCE, TARGET
 from ..training.methods.registry import DEFAULT_METHOD
-from ..training.run import Options
+from ..training.run import Options, Outcome
+from ..training.run_folder import RunFolder
 from ..training.train import train, train_estimator
 from .sweeps import labelled, lines
 
 SEEN = 11
+_JUDGE_STEPS = 500
+"""Rendered faces are quick to learn."""
 _MARKER = ".demo"
 _DEGREES = np.linspace(25, -25, 5)
 _LOOKS = {
@@ -89,13 +92,11 @@ def demo(
             preprocess(kind, root / "raw" / KINDS[kind].folder, strips, overwrite=True)
     announce(f"gaze split --seen {SEEN}")
     unseen = split(target, seen=SEEN).unseen
-    announce("gaze train-estimator --judge --preset tiny -o runs/judge")
-    judged = train_estimator(
-        source, root / "runs/judge", judge=True, preset="tiny", config=config, options=options
-    )
     announce(f"gaze train --preset tiny -o runs/{DEFAULT_METHOD}")
     output = root / "runs" / DEFAULT_METHOD
     run = train(source, target, output, preset="tiny", config=config, options=options)
+    # An earlier judge would score the run as it goes, which takes time.
+    judged = _judge(source, root / "runs/judge", config, options, announce)
 
     hardware = (options.precision, options.device) if options else ()
     model, judge = load(run.folder, *hardware), load(judged.folder, *hardware)
@@ -106,6 +107,23 @@ def demo(
     faces = _whole_faces(model, Picture(photo.read_bytes()).pixels()[0])
     save_photo(picture, np.vstack([faces, _sweeps(model, target_file.read(unseen[0], 0)[0])]))
     return DemoResult(picture, run.folder, judged.folder, unseen, *(Errors(*row) for row in errors))
+
+
+def _judge(
+    source: Path,
+    folder: Path,
+    config: Changes,
+    options: Options | None,
+    announce: Callable[[str], None],
+) -> Outcome:
+    """One that was begun before keeps its length."""
+    begun = RunFolder(folder).stored_config()
+    steps = begun["execution"]["steps"] if begun else _JUDGE_STEPS
+    announce(f"gaze train-estimator --judge --preset tiny --steps {steps} -o runs/judge")
+    config = merged({"judge": {"schedule": {"steps": steps}}}, read_changes(config))
+    return train_estimator(
+        source, folder, judge=True, preset="tiny", config=config, options=options
+    )
 
 
 def _level_frame(file: StripFile) -> str:

@@ -5,6 +5,8 @@ from collections.abc import Iterator
 import numpy as np
 
 from ...geometry.camera import Camera
+from ...geometry.head_pose import Pose
+from ...readers.xgaze import MODEL_EYES
 from ..render import render
 from ..scene import DAYLIGHT, Scene
 from .common import RenderJob, landmarks, save_calibration, save_jpeg
@@ -31,7 +33,8 @@ def write(job: RenderJob) -> Iterator[tuple[str, str, Scene]]:
         image, names = render(job.person, scene), (f"frame{instant:04}", f"cam{number:02}.JPG")
         stored = image[::-1, ::-1] if number in _UPSIDE_DOWN else image
         save_jpeg(job.root.joinpath("data/train", subject, *names), stored)
-        values = (0, 0, *target, *scene.pose.vector, *landmarks(scene).ravel())
+        pose = Pose(scene.pose.rotation, scene.pose.apply(-MODEL_EYES))
+        values = (0, 0, *target, *pose.vector, *landmarks(scene).ravel())
         lines.append(",".join([*names, *(f"{value:.4f}" for value in values)]))
         yield subject, "/".join([subject, *names]), scene
     tables = job.root / "data/annotation_train"
