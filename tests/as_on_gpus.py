@@ -1,4 +1,4 @@
-"""For torchrun: take a step of each lesson as GPUs would, and print how far it is from eager's."""
+"""For torchrun: take a step of each method as GPUs would, and print how far it is from eager's."""
 
 import json
 import tempfile
@@ -18,13 +18,19 @@ from cudaghr.training.step_runner import StepRunner
 
 CPU = torch.device("cpu")
 # Compiling takes as long as there are layers, so each kind of layer comes as seldom as it can.
-SHALLOW = {"networks": {"block_layers": 1}, "task": {"batch_size": 8}, "batch_size": 4}
+SHALLOW = {"task": {"batch_size": 8}, "batch_size": 4}
 CHANGES = {
-    "cudaghr": {"consistency_from": 0, "consistency_rise": 0},
+    "cudaghr": {"networks": {"block_layers": 1}, "consistency_from": 0, "consistency_rise": 0},
     "faze": {"networks": {"block_layers": 1, "blocks": 2}},
     "sted-ps": {
         "networks": {"block_layers": 1, "blocks": 2},
         "loss_network": {"network": {"depths": (1,) * 4}, "batch_size": 8},
+    },
+    "warp": {
+        "networks": {"eye_widths": (8, 8), "head_widths": (8,)},
+        "equalized": True,
+        "late_from": 0,
+        "target_share": 0.25,
     },
 }
 # Scalar C++ builds several times faster, and a GPU has no use for the vectorized kind.

@@ -10,7 +10,7 @@ import time
 
 import pytest
 import torch
-from conftest import ROOT, unavailable
+from conftest import ROOT, pretrained, unavailable
 from safetensors.torch import load_file
 
 from cudaghr.runtime import rendezvous
@@ -107,15 +107,18 @@ def test_what_a_gpu_does_by_default_gives_eager_gradients(tmp_path):
     """Whole phases through Inductor, in bf16, on two ranks, against one process in eager fp32."""
     if not can_compile(torch.device("cpu")):
         unavailable("needs a C++ compiler and Python's headers")
+    pretrained("resnet18")
     line = [*python(2), ROOT / "tests/as_on_gpus.py"]
     done = subprocess.run(line, cwd=tmp_path, capture_output=True, text=True, timeout=1800)
     assert not done.returncode, done.stderr
     results = json.loads(done.stdout)
     phases = {name: result["graphs"] for name, result in results.items()}
-    assert phases == {"task-net": 1, "loss-net": 1, "cudaghr": 6, "faze": 1, "sted-ps": 4}
+    assert phases == {"task-net": 1, "loss-net": 1, "cudaghr": 6, "faze": 1, "sted-ps": 4, "warp": 1}
     for name, result in results.items():
         # Eager bf16 is up to 0.1 away too. A relative error of 0.2 is a cosine of 0.98.
-        assert not result["failures"] and max(result["errors"]) < 0.2, name
+        # Warp's results nearly equal their partners, so rounding also flips its errors' signs.
+        most = 0.3 if name == "warp" else 0.2
+        assert not result["failures"] and max(result["errors"]) < most, name
 
 
 def test_a_master_that_knows_itself_as_the_loopback_takes_the_others_word(monkeypatch):
