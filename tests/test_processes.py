@@ -113,7 +113,14 @@ def test_what_a_gpu_does_by_default_gives_eager_gradients(tmp_path):
     assert not done.returncode, done.stderr
     results = json.loads(done.stdout)
     phases = {name: result["graphs"] for name, result in results.items()}
-    assert phases == {"task-net": 1, "loss-net": 1, "cudaghr": 6, "faze": 1, "sted-ps": 4, "warp": 1}
+    assert phases == {
+        "task-net": 1,
+        "loss-net": 1,
+        "cudaghr": 6,
+        "faze": 1,
+        "sted-ps": 4,
+        "warp": 1,
+    }
     for name, result in results.items():
         # Eager bf16 is up to 0.1 away too. A relative error of 0.2 is a cosine of 0.98.
         # Warp's results nearly equal their partners, so rounding also flips its errors' signs.
