@@ -1,8 +1,8 @@
 """Prints how every method does on rendered people in colour, with light that differs in each pair.
 
-python -m benchmarks.colour SCRATCH [--share 0.3]
+python -m benchmarks.colour SCRATCH
 
-Each method trains for that share of its `tiny` preset's steps. The same line carries on.
+Each method trains with its `tiny` preset. The same line carries on.
 """
 
 import argparse
@@ -15,7 +15,6 @@ import numpy as np
 import cudaghr
 import gazeprep
 from cudaghr.evaluation.reports.text import as_markdown
-from cudaghr.training.methods.registry import config_for
 from gazeprep.synth.datasets import person_and_rng, render_strips
 from gazeprep.synth.render import render
 from gazeprep.synth.scene import DAYLIGHT, DIM_ROOM, Scene
@@ -48,7 +47,6 @@ def iris_error(model):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("scratch", type=Path)
-    parser.add_argument("--share", type=float, default=0.3)
     arguments = parser.parse_args()
     gazeprep.tune_allocator()
     scratch, source, target = (arguments.scratch / name for name in ("", "source.h5", "target.h5"))
@@ -60,11 +58,8 @@ def main():
     runs = {title: (method, target) for method, title in NAMES.items()}
     models = {}
     for title, (method, pictures) in (runs | {"warp with no target": ("warp", None)}).items():
-        steps = round(arguments.share * config_for("tiny", method=method).schedule.steps)
-        settings = {"method": method, "preset": "tiny", "config": {"schedule": {"steps": steps}}}
-        models[title] = cudaghr.train(
-            source, pictures, scratch / title, task_steps=600, **settings
-        ).folder
+        settings = {"method": method, "preset": "tiny", "task_steps": 600}
+        models[title] = cudaghr.train(source, pictures, scratch / title, **settings).folder
     protocol = cudaghr.Protocol(None, "vgg", ["unseen"], names=list(models))
     print(as_markdown(cudaghr.evaluate(list(models.values()), source, target, protocol)))
     for title in ("warp", "warp with no target"):

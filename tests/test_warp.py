@@ -18,6 +18,7 @@ from cudaghr.data.augmentation import varied_pairs
 from cudaghr.data.datasets import LabelledStrips
 from cudaghr.data.samplers import OpenEyedPairSampler
 from cudaghr.evaluation.measures import mean_errors
+from cudaghr.experiments.doctor.stages import EAGER, fresh_module, rendered_domains, stages
 from cudaghr.inference.photos.warp_field import changes, eye_mask
 from cudaghr.models.bundle import Bundle
 from cudaghr.models.methods.warp import Warp, WarpNetworkConfig, sampled
@@ -77,7 +78,7 @@ def test_a_short_run_turns_gaze_and_head_and_keeps_the_colours(model, trained, j
     turned = model.redirect(strips, GAZE)
     assert not model.card.equalized
     gains = turned.mean((1, 2)) / strips.mean((1, 2))
-    assert np.ptp(gains, axis=1).max() < 0.04 and np.abs(gains - 1).max() < 0.12
+    assert np.ptp(gains, axis=1).max() < 0.04 and np.abs(gains - 1).max() < 0.09
 
 
 @pytest.mark.parametrize("precision", ["fp32", None])
@@ -167,6 +168,19 @@ def test_relighting_removes_exposure_colour_and_a_side_light_but_no_detail():
     second = (first + 1) * torch.from_numpy(light) - 1
     assert (relit(second, first) - first).abs().mean() < 0.1 * (second - first).abs().mean()
     assert (relit(other, first) - other).abs().mean() < 0.01
+
+
+def test_the_losses_forgive_a_partners_light_but_not_the_results(tmp_path, strips):
+    """A result whose colours went unpunished would drift to pink, which the others favour."""
+    config = config_for("tiny", NO_DOWNLOAD, "warp")
+    run = stages("warp", config, rendered_domains(tmp_path, equalized=False))["warp"]
+    module, cast = fresh_module(run, EAGER), torch.tensor([1, 0.8, 0.7])
+    own, labels = torch.from_numpy(strips), torch.zeros(2, len(strips), 4)
+    forgiven = module._losses(torch.stack([own, (own * cast).byte()]), labels, ())
+    pink = torch.tensor([0, 0, 0.2, -0.2, 0]).view(1, 5, 1, 1)
+    module.network._fields = lambda images, *_: pink.expand(len(images), -1, 32, 128)
+    tinted = module._losses(torch.stack([own, own]), labels, ())
+    assert tinted["pixels"] > 0.3 and forgiven["pixels"] < 0.1
 
 
 def test_pairs_are_one_persons_with_open_eyes_and_often_the_same_head(tmp_path):

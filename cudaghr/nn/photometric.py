@@ -13,18 +13,21 @@ def relit(images: Tensor, like: Tensor) -> Tensor:
 
     That covers exposure, white balance and a lamp to one side, and can explain no detail.
     """
-    ratios = (F.avg_pool2d(like, 8) + _DARKEST).clamp_min(0.1) / (
-        F.avg_pool2d(images, 8) + _DARKEST
-    )
-    logs = ratios.log()
+    wanted, found = (F.avg_pool2d(each, 8) + _DARKEST for each in (like, images))
+    margin = found.shape[3] // 8  # A turned head leaves the background there.
+    logs = (wanted.clamp_min(0.1) / found).log().narrow(3, margin, found.shape[3] - 2 * margin)
     field = logs.mean((2, 3), keepdim=True)
-    for shape, side in (((-1, 1), images.shape[2]), ((1, -1), images.shape[3])):
-        ramp = torch.arange(side, dtype=images.dtype, device=images.device)
-        ramp = (ramp - (side - 1) / 2).view(shape)
-        cells = ramp.flatten().view(-1, 8).mean(1).view(shape)
+    for axis, shape in ((2, (-1, 1)), (3, (1, -1))):
+        ramp, cells = (_centred(each, axis).view(shape) for each in (images, logs))
+        cells = 8 * cells
         slope = (logs * cells).mean((2, 3), keepdim=True) / cells.square().mean()
         field = field + slope * ramp
     return (images + _DARKEST) * field.exp() - _DARKEST
+
+
+def _centred(values: Tensor, axis: int) -> Tensor:
+    side = values.shape[axis]
+    return torch.arange(side, dtype=values.dtype, device=values.device) - (side - 1) / 2
 
 
 def structure_error(first: Tensor, second: Tensor, weights: Tensor) -> Tensor:

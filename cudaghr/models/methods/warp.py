@@ -45,6 +45,8 @@ class Warped(NamedTuple):
     images: Tensor
     turned: Tensor
     """The images after the head stage."""
+    moved: Tensor
+    """The same without that stage's gain, so these have exactly the input's light."""
     flow: Tensor
     """The eye stage's, in pixels, before it is enlarged."""
     mixing: Tensor
@@ -120,14 +122,17 @@ class Warp(nn.Module):
         """Take images from their own (N, 4) angles to others."""
         images, mixing = resized(images, self.size).contiguous(), images.new_zeros(())
         grey, spread = _standardized(images)
+        moved = before = images
         if (rows := self._turning(start, end)) is not None:
-            before = images
-            turned, mixed = self._turned(images[rows], grey[rows], start[rows], end[rows])
-            images = turned if isinstance(rows, slice) else images.index_copy(0, rows, turned)
+            *turned, mixed = self._turned(images[rows], grey[rows], start[rows], end[rows])
+            images, moved = (
+                each if isinstance(rows, slice) else before.index_copy(0, rows, each)
+                for each in turned
+            )
             grey, mixing = grey + luma(images - before) / spread, mixed.sum() / images.shape[0]
         fields = self._fields(images, grey, spread, start, end)
         flow, residual = _enlarged(fields, images).split([2, 3], 1)
-        return Warped(sampled(images, flow).add_(residual), images, fields[:, :2], mixing)
+        return Warped(sampled(images, flow).add_(residual), images, moved, fields[:, :2], mixing)
 
     def _fields(
         self, images: Tensor, grey: Tensor, spread: Tensor, start: Tensor, end: Tensor
@@ -155,7 +160,7 @@ class Warp(nn.Module):
 
     def _turned(
         self, images: Tensor, standard: Tensor, start: Tensor, end: Tensor
-    ) -> tuple[Tensor, Tensor]:
+    ) -> tuple[Tensor, Tensor, Tensor]:
         turn = F.pad(end[:, 2:] - start[:, 2:], (2, 0))
         both = channels_last(torch.cat([standard, standard.flip(3)], 1))
         coarse = F.pixel_shuffle(self.head(both, start, end, turn), 2)
@@ -166,7 +171,7 @@ class Warp(nn.Module):
         if self.config.mirror:
             turned = turned.lerp(sampled(images.flip(3), _HEAD_PIXELS * mirror_flow), most * share)
         mixed = (4 * most * share * (1 - share)).mean((1, 2, 3))
-        return torch.addcmul(turned, turned + 1, gain, value=0.3), mixed
+        return torch.addcmul(turned, turned + 1, gain, value=0.3), turned, mixed
 
 
 ARCHITECTURE = Architecture(

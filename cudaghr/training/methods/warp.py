@@ -52,7 +52,7 @@ class WarpConfig(MethodConfig):
     batch_size: PositiveInt = 8
     target_share: float = Field(default=0.125, ge=0, le=1)
     relight: bool = True
-    """Give each partner the result's light before they are compared."""
+    """Give each partner the input's light before the result is compared with it."""
     late_from: float = Field(default=0.15, ge=0, le=1)
     """The share of the run without the late losses, while the flows find their way.
 
@@ -119,17 +119,17 @@ class WarpModule(RedirectorModule):
             labels = torch.cat([labels, readings.unflatten(0, (2, -1))], 1)
         inputs, partners = images
         result = self.network.warped(inputs, *labels.to(images.dtype))
-        lit = relit(partners, result.images.detach()) if self.config.relight else partners
+        # Not to the result's own light, or it would take whichever colours the losses favour.
+        lit = relit(partners, result.moved.detach()) if self.config.relight else partners
         # In units of the partner's contrast, dark faces count as much as bright ones.
         spread, mean = torch.std_mean(luma(lit), (2, 3), keepdim=True)
         scale = (spread**2 + 1e-3).rsqrt()
         made, real = ((each - mean) * scale for each in (result.images, lit))
-        coarse = [F.avg_pool2d(each - partners, 4) for each in (result.turned, result.images)]
+        coarse = [F.avg_pool2d(each - lit, 4) for each in (result.turned, result.images)]
         importance = self.state.get_buffer("importance")
         losses = {
             "pixels": ((made - real).abs() * importance).mean(),
             "structure": structure_error(luma(made), luma(real), importance),
-            # This alone sees the partner's own light, whose median over pairs is the input's.
             "coarse": (torch.stack(coarse).abs() * scale).mean(),
             "smoothness": roughness(result.flow),
         }
