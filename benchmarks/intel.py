@@ -2,7 +2,6 @@
 
 import cv2
 import numpy as np
-import openvino
 
 from gazeprep.angles import to_angles
 from gazeprep.faces.detected import EYE_LANDMARKS
@@ -14,6 +13,8 @@ SIDE, EYE_WIDTHS = 60, 1.8
 
 class IntelJudge:
     def __init__(self, path):
+        import openvino
+
         settings = {"INFERENCE_NUM_THREADS": 1, "INFERENCE_PRECISION_HINT": "f32"}
         self._network = openvino.Core().compile_model(str(path), "CPU", settings)
 

@@ -1,17 +1,37 @@
 """`gaze`, with random numbers in place of ImageNet's weights. Only for timing."""
 
 import os
+import tempfile
+from contextlib import contextmanager
+from functools import cache
+from pathlib import Path
 from unittest.mock import patch
 
 import torch
 import torch.nn.functional as F
+import torchvision
 from gaze_cli.main import main
+from safetensors.torch import save_file
 
-from cudaghr import estimator_runs
-from cudaghr.models.estimator import VGG16
-from cudaghr.nn import densenet, layers
-from cudaghr.nn.perceptual import Perceptual, vgg_stages
-from cudaghr.training.methods import cudaghr
+from cudaghr.nn import densenet, layers, pretrained
+from gazeprep import weights
+
+
+@contextmanager
+def random_imagenet_weights():
+    with tempfile.TemporaryDirectory() as scratch:
+
+        @cache
+        def find(name):
+            with torch.random.fork_rng([]):
+                torch.manual_seed(0)
+                tensors = torchvision.models.get_model(name).state_dict()
+            used = {key: tensor for key, tensor in tensors.items() if "classifier" not in key}
+            save_file(used, Path(scratch, name))
+            return [Path(scratch, name)]
+
+        with patch.object(weights, "find", find), patch.object(pretrained, "find", find):
+            yield
 
 
 def activated(features):
@@ -39,11 +59,7 @@ def plain_layers() -> None:
 
 
 if __name__ == "__main__":
-    torch.manual_seed(0)
     if os.environ.get("PLAIN_LAYERS"):
         plain_layers()
-    with (
-        patch.object(cudaghr, "vgg16", lambda: Perceptual(vgg_stages(VGG16.widths, VGG16.depths))),
-        patch.object(estimator_runs, "imagenet_start", lambda architecture: {}),
-    ):
+    with random_imagenet_weights():
         main()

@@ -4,6 +4,8 @@ import ast
 import graphlib
 import inspect
 import re
+import subprocess
+import sys
 from importlib.util import resolve_name
 
 import pytest
@@ -107,3 +109,11 @@ def test_every_exported_name_has_a_docstring_of_its_own(package):
     for name in package.__all__:
         summary = inspect.cleandoc(getattr(package, name).__doc__ or "").partition("\n")[0]
         assert len(summary.split()) >= 6 and summary.endswith("."), name
+
+
+def test_every_benchmark_and_script_imports():
+    """Few of them are run by a test, so a moved name would otherwise go unseen."""
+    paths = [path for folder in ("benchmarks", "scripts") for path in (ROOT / folder).rglob("*.py")]
+    names = [".".join(path.relative_to(ROOT).with_suffix("").parts) for path in paths]
+    code = f"import importlib; [importlib.import_module(name) for name in {names}]"
+    subprocess.run([sys.executable, "-c", code], cwd=ROOT, check=True)
