@@ -1,8 +1,8 @@
-PYTHON ?= python3
+PYTHON ?= python$(shell cat .python-version)
 BIN := .venv/bin
 INSTALLED := .venv/.installed
 
-.PHONY: install demo test test-lowest test-newest lint wheel
+.PHONY: install demo test test-lowest lint wheel
 
 install: $(INSTALLED)
 
@@ -24,16 +24,11 @@ test: install
 
 # Unless torch is pinned, uv takes the newest torchvision, and the torch that it asks for.
 test-lowest:
-	uv venv --clear --seed --python 3.11 build/lowest
+	uv venv --clear --seed --python $(PYTHON) build/lowest
 	uv pip install --python build/lowest --resolution lowest-direct --editable '.[dask,studio]' \
 		$$(sed -n 's/^torch>=/torch==/p' requirements/models.txt)
 	uv pip install --python build/lowest playwright pytest
 	build/lowest/bin/python -m pytest
-
-test-newest:
-	uv venv --clear --seed --python 3.14 build/newest
-	uv pip install --python build/newest --editable '.[dev]'
-	build/newest/bin/python -m pytest
 
 lint: install
 	$(BIN)/ruff check .

@@ -33,7 +33,7 @@ def run(*arguments: object, **environment: str) -> Run:
                 peak = max(peak, *(p.memory_info().rss for p in [process, *process.children(True)]))
                 process.wait(0.25)
                 break
-            except (psutil.TimeoutExpired, psutil.NoSuchProcess):
+            except psutil.TimeoutExpired, psutil.NoSuchProcess:
                 continue
         seconds = time.perf_counter() - start
         output.seek(0), errors.seek(0)

@@ -117,7 +117,7 @@ def train_estimator(
     _report_run(outcome, dry_run, as_json)
 
 
-def _report_run(outcome: "Outcome", dry_run: bool, as_json: bool) -> None:
+def _report_run(outcome: Outcome, dry_run: bool, as_json: bool) -> None:
     if dry_run:
         lines = [f"Would train in {outcome.folder}:", json.dumps(outcome.config, indent=2)]
     else:

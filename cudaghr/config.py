@@ -4,7 +4,7 @@ import json
 import tomllib
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any, Literal, TypeVar
+from typing import Any, Literal
 
 from pydantic import BaseModel, ConfigDict, PositiveInt, ValidationError
 
@@ -12,7 +12,6 @@ from gazeprep.errors import GazeError
 from gazeprep.files import AnyPath
 
 Four = tuple[PositiveInt, PositiveInt, PositiveInt, PositiveInt]
-AnyConfig = TypeVar("AnyConfig", bound="Config")
 Changes = AnyPath | Mapping[str, Any] | None
 
 
@@ -27,7 +26,9 @@ class NetworkConfig(Config):
     """With 2, the networks work at half of the crop's width and height."""
 
 
-def from_preset(presets: Mapping[str, AnyConfig], preset: str, config: Changes) -> AnyConfig:
+def from_preset[AnyConfig: Config](
+    presets: Mapping[str, AnyConfig], preset: str, config: Changes
+) -> AnyConfig:
     """A preset with the changes in `config`: a mapping, or a TOML or JSON file."""
     if preset not in presets:
         raise GazeError(f"--preset {preset} is not one of {', '.join(presets)}.")
@@ -45,7 +46,7 @@ def read_changes(config: Changes) -> dict[str, Any]:
         raise GazeError(f"--config {config} is not valid TOML or JSON: {error}") from None
 
 
-def changed(config: AnyConfig, changes: Mapping[str, Any]) -> AnyConfig:
+def changed[AnyConfig: Config](config: AnyConfig, changes: Mapping[str, Any]) -> AnyConfig:
     """None leaves a setting as it is."""
     try:
         return config.model_validate(merged(config.model_dump(), changes))

@@ -30,7 +30,7 @@ def read_tensors(path: Path) -> tuple[dict[str, Tensor], dict[str, Any]]:
             if facts.pop("format_version") > VERSION:
                 raise GazeError(f"{path} was written by a newer release. Upgrade gaze.")
             return {name: file.get_tensor(name) for name in file.keys()}, facts  # noqa: SIM118
-    except (SafetensorError, KeyError, ValueError):
+    except SafetensorError, KeyError, ValueError:
         raise GazeError(
             f"{path} is damaged, or gaze did not write it. "
             "The authors' checkpoints go through `gaze import` first."
@@ -42,7 +42,7 @@ def steps_in(path: Path) -> int:
     try:
         with safe_open(path, "pt") as file:
             return int(json.loads((file.metadata() or {})[_KEY])["steps"])
-    except (FileNotFoundError, SafetensorError, KeyError, ValueError, TypeError):
+    except FileNotFoundError, SafetensorError, KeyError, ValueError, TypeError:
         return 0
 
 

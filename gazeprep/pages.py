@@ -25,7 +25,7 @@ def write_page(path: Path, package: str, **values: object) -> None:
         temporary.write_text(page, "utf-8", "backslashreplace")
 
 
-def _embedded(picture: "np.ndarray | Figure") -> str:
+def _embedded(picture: np.ndarray | Figure) -> str:
     image = io.BytesIO()
     if isinstance(picture, np.ndarray):
         Image.fromarray(picture).save(image, "png")

@@ -2,6 +2,8 @@ import os
 import shutil
 import subprocess
 import sys
+from importlib import import_module
+from importlib.util import find_spec
 from pathlib import Path
 
 import h5py
@@ -27,6 +29,13 @@ def pretrained(name):
         return weights.find(name)[0]
     except GazeError as error:
         unavailable(str(error))
+
+
+@pytest.fixture
+def eos():
+    if not find_spec("eos"):
+        unavailable("needs eos-py, which the face-model extra compiles")
+    return import_module("eos")
 
 
 def chromium():

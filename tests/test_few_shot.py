@@ -58,7 +58,7 @@ def test_the_outer_gradient_follows_the_formula(draws, rule):
 
         supports = [plain_loss(network(codes[task, :k]), directions[task, :k]) for task in range(5)]
         released = sum(supports) + query(sum(supports), 4)
-        loss = released if rule == "released" else sum(map(query, supports, range(5)))
+        loss = released if rule == "released" else sum(map(query, supports, range(5), strict=True))
         return torch.autograd.grad(loss, list(network.parameters()))
 
     for which, k in enumerate(settings.shots):

@@ -99,8 +99,7 @@ def test_pnp_recovers_the_pose_that_opencv_projected(seed, focal, reach):
     assert error < 1e-3
 
 
-def test_face_points_are_the_surrey_models(shared):
-    eos = pytest.importorskip("eos", reason="eos-py has no wheel for this Python")
+def test_face_points_are_the_surrey_models(shared, eos):
     model = eos.morphablemodel.load_model(str(shared / "data/surrey/sfm_shape_3448.bin"))
     mapper = eos.core.LandmarkMapper(str(shared / "data/surrey/ibug_to_sfm.txt"))
     mean = np.reshape(model.get_shape_model().get_mean(), (-1, 3))

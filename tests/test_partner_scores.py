@@ -134,7 +134,7 @@ def test_psnr_and_ssim_are_scikit_images(world):
         for a, b in zip(first, second, strict=True)
     ]
     assert ssim(first, second) == pytest.approx(expected, abs=1e-4)
-    expected = list(map(metrics.peak_signal_noise_ratio, first, second))
+    expected = list(map(metrics.peak_signal_noise_ratio, first, second, strict=True))
     assert psnr(first, second) == pytest.approx(expected, abs=1e-3)
     assert psnr(first, first) == pytest.approx([60] * 3)
 

@@ -92,9 +92,8 @@ def test_missing_landmark_models_are_named(raw, tmp_path):
         preprocess("mpiigaze", raw("mpiigaze"), tmp_path / "out.h5", models=tmp_path)
 
 
-def test_a_fitted_shape_brings_head_pose_closer(shared):
+def test_a_fitted_shape_brings_head_pose_closer(shared, eos):
     """Faces drawn by eos itself, seen in 32 poses with landmarks off by a pixel."""
-    eos = pytest.importorskip("eos")
     from gazeprep import manifests
 
     path = shared / "data/surrey/sfm_shape_3448.bin"
@@ -118,8 +117,7 @@ def test_a_fitted_shape_brings_head_pose_closer(shared):
     assert with_own < 0.8 * with_mean
 
 
-def test_the_face_model_option(shared, raw, prepared, tmp_path):
-    pytest.importorskip("eos")
+def test_the_face_model_option(shared, eos, raw, prepared, tmp_path):
     path, kind = shared / "data/surrey/sfm_shape_3448.bin", "gazecapture"
     fitted = StripFile(preprocess(kind, raw(kind), tmp_path / "a.h5", face_model=path).output)
     assert fitted.column("fit_error").mean() < StripFile(prepared(kind)).column("fit_error").mean()

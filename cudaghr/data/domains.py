@@ -2,7 +2,6 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import TypeVar
 
 from gazeprep.errors import GazeError
 from gazeprep.files import AnyPath
@@ -15,7 +14,6 @@ from .datasets import LabelledStrips, Strips
 
 Splits = Mapping[StripFile, SourceSplit]
 """A run's sources, in order, each with the division of its subjects."""
-Value = TypeVar("Value")
 
 
 def open_sources(paths: AnyPaths, mixed_poses: bool) -> list[StripFile]:
@@ -24,7 +22,7 @@ def open_sources(paths: AnyPaths, mixed_poses: bool) -> list[StripFile]:
     return files
 
 
-def numbered(name: str, values: Iterable[Value]) -> dict[str, Value]:
+def numbered[Value](name: str, values: Iterable[Value]) -> dict[str, Value]:
     """Return `source`, `source_2` and so on, so that a run of one source is stored as it was."""
     return {f"{name}_{n}" if n > 1 else name: value for n, value in enumerate(values, 1)}
 
@@ -44,7 +42,7 @@ class Domains:
         equalized: bool,
         among: Sequence[str] | None = None,
         mixed_poses: bool = False,
-    ) -> "Domains":
+    ) -> Domains:
         """With no `target`, the source's pictures take its place. `among` all train, if given."""
         files = open_sources(source, mixed_poses)
         unlabelled = open_checked(target, labels=False) if target else None

@@ -25,7 +25,7 @@ class Density:
         self._kernel = np.cov(labels.T, ddof=int(len(labels) > 1)) * len(labels) ** (-2 / (4 + 4))
 
     @classmethod
-    def of(cls, source: StripFile) -> "Density":
+    def of(cls, source: StripFile) -> Density:
         return cls(LabelledStrips(source, source_split(source).train).labels)
 
     def draw(self, count: int, rng: np.random.Generator) -> np.ndarray:
@@ -50,7 +50,7 @@ class Pairs:
     """Another labelled row of that subject. A strip with no other is its own."""
 
     @classmethod
-    def draw(cls, file: StripFile, subject: str, density: Density, seed: int) -> "Pairs":
+    def draw(cls, file: StripFile, subject: str, density: Density, seed: int) -> Pairs:
         rng, rows = subject_rng(seed, subject), np.arange(file.counts[subject])
         trusted = is_trusted(file, [subject])
         wanted, known, partners = density.draw(len(rows), rng), rows[trusted], rows

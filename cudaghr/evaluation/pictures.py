@@ -21,7 +21,7 @@ class RealStrips:
     pixels: np.ndarray
     rows: np.ndarray
 
-    def __getitem__(self, index: slice | np.ndarray | tuple) -> "RealStrips":
+    def __getitem__(self, index: slice | np.ndarray | tuple) -> RealStrips:
         return RealStrips(self.pixels[index], self.rows[index])
 
 

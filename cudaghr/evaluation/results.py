@@ -27,7 +27,7 @@ class Score:
     @classmethod
     def of(
         cls, names: tuple[str, ...], values: np.ndarray, subjects: np.ndarray, seed: int
-    ) -> "Score":
+    ) -> Score:
         people, owners = np.unique(subjects, return_inverse=True)
         sums, counts = (
             np.stack([np.bincount(owners, column, len(people)) for column in table.T], 1)
@@ -74,7 +74,7 @@ class JudgeScores:
         places: list[int],
         fitness: Fitness,
         seed: int,
-    ) -> "JudgeScores":
+    ) -> JudgeScores:
         people = measures.subjects[rows]
         withheld = [any(name.endswith(_READS[f]) for f in fitness.failed) for name in SCORES]
 

@@ -43,7 +43,7 @@ class Errors:
     """95%."""
 
     @classmethod
-    def of(cls, values: np.ndarray, groups: np.ndarray | None = None) -> "Errors":
+    def of(cls, values: np.ndarray, groups: np.ndarray | None = None) -> Errors:
         if groups is None:
             groups = np.arange(len(values)) * _BLOCKS // len(values)
         found = Score.of(MEASURES, values, groups, seed=0)

@@ -52,7 +52,7 @@ class Start:
     folds: list[Fold]
 
     @classmethod
-    def of(cls, name: str, folds: list[Fold], on_everyone: bool) -> "Start":
+    def of(cls, name: str, folds: list[Fold], on_everyone: bool) -> Start:
         gaze, head = np.array([(fold.gaze_error, fold.head_error) for fold in folds]).T
         return cls(name, gaze.mean(), gaze.std(), head.mean(), head.std(), on_everyone, folds)
 

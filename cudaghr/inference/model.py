@@ -31,7 +31,7 @@ class _Chunk(NamedTuple):
     images: Tensor
 
 
-def load(path: ModelLike, precision: str | None = None, device: str | None = None) -> "Model":
+def load(path: ModelLike, precision: str | None = None, device: str | None = None) -> Model:
     """Load a run folder, a weights file or a Hugging Face repository as a `Model`.
 
     `precision` is `fp32`, `bf16` or `fp16`, and `device` is `cpu`, `cuda` or `cuda:N`. By default
@@ -65,7 +65,7 @@ class Model:
         precision: str | None = None,
         device: str | None = None,
         name: str | None = None,
-    ) -> "Model":
+    ) -> Model:
         return cls(bundle, Hardware.for_networks(bundle, device, precision, False), name)
 
     def __str__(self) -> str:

@@ -26,7 +26,7 @@ from .registry import architecture_for
 
 
 class Loaded(Protocol):
-    bundle: "Bundle"
+    bundle: Bundle
 
 
 ModelLike = AnyPath | Loaded
@@ -71,9 +71,7 @@ class Bundle(nn.Module):
             elif card.personal:
                 self.personal = self.redirector.personal_head()
 
-    def with_calibration(
-        self, fit: Calibrated | None, network: nn.Module | None = None
-    ) -> "Bundle":
+    def with_calibration(self, fit: Calibrated | None, network: nn.Module | None = None) -> Bundle:
         """Return the same networks, with this calibration or none in place of their own."""
         other = copy.copy(self)
         other.card = self.card.model_copy(update={"personal": bool(fit), "calibration": fit})
@@ -82,7 +80,7 @@ class Bundle(nn.Module):
             other.personal = network
         return other
 
-    def for_inference(self, device: torch.device, dtype: torch.dtype) -> "Bundle":
+    def for_inference(self, device: torch.device, dtype: torch.dtype) -> Bundle:
         """Return a frozen copy, without the networks that only training uses."""
         kept = copy.copy(self)
         kept._modules = {name: n for name, n in self._modules.items() if name != "critics"}
@@ -105,7 +103,7 @@ class Bundle(nn.Module):
         head = self.estimator(images)[:, 2:] if self.card.estimator else gaze * torch.nan
         return torch.cat([gaze, head], 1)
 
-    def fill(self, tensors: Mapping[str, Tensor], origin: Path) -> "Bundle":
+    def fill(self, tensors: Mapping[str, Tensor], origin: Path) -> Bundle:
         """Every weight has to be there, so that none is ever left random."""
         wanted = {name: tensor.shape for name, tensor in self.state_dict().items()}
         for name in sorted(wanted.keys() | tensors.keys()):
@@ -124,7 +122,7 @@ class Bundle(nn.Module):
         write_tensors(path, self.state_dict(), card.model_dump(mode="json"))
 
     @classmethod
-    def read(cls, model: ModelLike) -> "Bundle":
+    def read(cls, model: ModelLike) -> Bundle:
         """Read a MODEL, or copy the networks of a loaded one."""
         if not isinstance(model, str | os.PathLike):
             return copy.deepcopy(model.bundle)

@@ -37,7 +37,7 @@ class Seen(Config):
     subjects: tuple[str, ...]
 
     @classmethod
-    def of(cls, file: StripFile, subjects: list[str]) -> "Seen":
+    def of(cls, file: StripFile, subjects: list[str]) -> Seen:
         """They are recorded under their first names, which `gaze select` may have changed."""
         origins = [file.origins[subject] for subject in subjects]
         datasets, names = {o.dataset for o in origins}, tuple(o.name for o in origins)
@@ -133,7 +133,7 @@ class Card(Config):
                 "pass --mixed-poses."
             )
 
-    def require_input(self, other: "Card", name: str) -> None:
+    def require_input(self, other: Card, name: str) -> None:
         """Networks that work together have to take the same pictures."""
         if self.virtual_camera != other.virtual_camera:
             raise GazeError(f"{name} is for {self.virtual_camera}, not {other.virtual_camera}.")

@@ -46,7 +46,7 @@ class GazeCorrection(nn.Module):
         return (points @ samples.T - lengths / 2).exp()
 
     @classmethod
-    def fitted(cls, readings: Tensor, gaze: Tensor, only_offset: bool = False) -> "GazeCorrection":
+    def fitted(cls, readings: Tensor, gaze: Tensor, only_offset: bool = False) -> GazeCorrection:
         """Return the posterior mean, for some readings and their (N, 2) true gaze."""
         read, features = readings[:, :2].double(), readings[:, 4:].double()
         fit = cls(*features.shape)

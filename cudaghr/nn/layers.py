@@ -3,14 +3,11 @@
 import copy
 from abc import ABC, abstractmethod
 from itertools import pairwise
-from typing import TypeVar
 
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 from torch.nn.utils import fuse_conv_bn_eval
-
-Network = TypeVar("Network", bound=nn.Module)
 
 
 class Precomputes(nn.Module, ABC):
@@ -61,13 +58,15 @@ def channels_last(tensor: Tensor) -> Tensor:
     return tensor.contiguous(memory_format=layout) if layout else tensor
 
 
-def placed(network: Network, device: torch.device) -> Network:
+def placed[Network: nn.Module](network: Network, device: torch.device) -> Network:
     for parameter in network.to(device).parameters():
         parameter.data = channels_last(parameter.data)
     return network
 
 
-def frozen(network: Network, device: torch.device, dtype: torch.dtype) -> Network:
+def frozen[Network: nn.Module](
+    network: Network, device: torch.device, dtype: torch.dtype
+) -> Network:
     """A copy that does once whatever depends on the weights alone. It runs under autocast."""
     network = copy.deepcopy(network).eval()
     for layers in [module for module in network.modules() if isinstance(module, nn.Sequential)]:

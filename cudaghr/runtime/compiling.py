@@ -8,12 +8,9 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 from functools import cache, wraps
-from typing import ParamSpec, TypeVar
 
 import torch
 
-Arguments = ParamSpec("Arguments")
-Result = TypeVar("Result")
 _VARIANTS = 64
 _fusing = ContextVar("fusing", default=False)
 failures: list[str] = []
@@ -29,7 +26,9 @@ def fusing(enabled: bool) -> Iterator[None]:
         _fusing.reset(token)
 
 
-def compiled(function: Callable[Arguments, Result], dynamic: bool) -> Callable[Arguments, Result]:
+def compiled[**Arguments, Result](
+    function: Callable[Arguments, Result], dynamic: bool
+) -> Callable[Arguments, Result]:
     """Compile a function as one graph. If that fails, say so and run it as it is written."""
     import torch._functorch.config as autograd_config
 
@@ -58,7 +57,9 @@ def compiled(function: Callable[Arguments, Result], dynamic: bool) -> Callable[A
     return call
 
 
-def fusable(function: Callable[Arguments, Result]) -> Callable[Arguments, Result]:
+def fusable[**Arguments, Result](
+    function: Callable[Arguments, Result],
+) -> Callable[Arguments, Result]:
     """Runs compiled inside `fusing(True)`, and as written elsewhere."""
     fused = cache(lambda: compiled(function, dynamic=True))
 

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from importlib.util import find_spec
 from itertools import islice
 from pathlib import Path
-from typing import TypeVar, cast
+from typing import cast
 
 import cv2
 import torch
@@ -22,7 +22,6 @@ from gazeprep.runtime.workers import Workers, thread_workers
 
 from .compiling import fusing
 
-Item = TypeVar("Item")
 DTYPES = {"fp32": torch.float32, "bf16": torch.bfloat16, "fp16": torch.float16}
 _LARGE_NETWORK = 2_000_000
 """Parameters. Below this, casting costs what half precision saves."""
@@ -45,7 +44,7 @@ class Hardware:
         compiles: bool | None,
         large: bool,
         half: bool = False,
-    ) -> "Hardware":
+    ) -> Hardware:
         """Whatever is None becomes the fastest safe choice. `half` is for a small network that is
         faster in half precision.
         """
@@ -65,7 +64,7 @@ class Hardware:
     @classmethod
     def for_networks(
         cls, networks: nn.Module, device: str | None, precision: str | None, compiles: bool | None
-    ) -> "Hardware":
+    ) -> Hardware:
         """A network with wide layers sets `gains_from_half`, however few they are."""
         half = all(getattr(each, "gains_from_half", False) for each in networks.children())
         return cls.choose(device, precision, compiles, is_large(networks), half)
@@ -129,7 +128,7 @@ def a_core_each(tasks: int) -> Iterator[Workers]:
         _thread_settings.release()
 
 
-def on_one_thread(items: Iterator[Item], networks_too: bool) -> Iterator[Item]:
+def on_one_thread[Item](items: Iterator[Item], networks_too: bool) -> Iterator[Item]:
     """Make each item as in `single_threaded`, but leave the caller its own threads between them."""
     with closing(cast(Generator, items)):
         while True:

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import ParamSpec, TypeVar
 
 from torch import nn
 
@@ -11,8 +10,6 @@ from .hardware import Hardware, is_large
 from .microbatches import Loss, in_microbatches
 from .processes import Processes
 
-Arguments = ParamSpec("Arguments")
-Result = TypeVar("Result")
 _CPU_MICROBATCH = 10
 
 
@@ -21,7 +18,9 @@ class Runtime:
     hardware: Hardware
     processes: Processes = field(default_factory=Processes)
 
-    def fast(self, function: Callable[Arguments, Result]) -> Callable[Arguments, Result]:
+    def fast[**Arguments, Result](
+        self, function: Callable[Arguments, Result]
+    ) -> Callable[Arguments, Result]:
         """In the run's precision. On a GPU it is compiled whole, and on a CPU as in `compiling`."""
         hardware = self.hardware
 

@@ -59,7 +59,7 @@ class Run:
     until: int
     module: type[TrainingModule]
     inputs: TrainInputs
-    needs: dict[str, "Run"] = field(default_factory=dict)
+    needs: dict[str, Run] = field(default_factory=dict)
     """The estimators to train first: the method's helpers, and `task` for its task network."""
 
     def destination(self, options: Options) -> RunFolder:

@@ -65,7 +65,7 @@ class RunFolder:
         try:
             stored = json.loads(self.config.read_bytes())
             return {key: dict(stored[key]) for key in ("identity", "execution")}
-        except (FileNotFoundError, ValueError, KeyError, TypeError):
+        except FileNotFoundError, ValueError, KeyError, TypeError:
             raise GazeError(
                 f"{self.path} holds files but no run. Choose another with -o."
             ) from None
@@ -75,7 +75,7 @@ class RunFolder:
         stored = self.stored_config()
         return None if not stored or _difference(stored["identity"], identity) else stored
 
-    def destination(self, identity: Mapping[str, Any], until: int, overwrite: bool) -> "RunFolder":
+    def destination(self, identity: Mapping[str, Any], until: int, overwrite: bool) -> RunFolder:
         """Where that run trains: here, or in a subfolder until it can replace what is here."""
         stored, aside = self.stored_config(), self.path / f"partial-{short_hash(identity)}"
         if not (stored and (self.checkpoint.exists() or self.model.exists())):
@@ -114,7 +114,7 @@ class RunFolder:
                 _remove(self.path / name)
         write_json(self.config, config)
 
-    def replace_by(self, finished: "RunFolder") -> None:
+    def replace_by(self, finished: RunFolder) -> None:
         """Files that are no part of a run stay. After a kill, `claimed` completes the move."""
         for name in _CONTENTS:
             if not (finished.path / name).exists():

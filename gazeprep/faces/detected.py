@@ -23,20 +23,20 @@ class Box:
     side: float
     roll: float
 
-    def holds(self, other: "Box") -> bool:
+    def holds(self, other: Box) -> bool:
         """Whether the other's centre is within half a side of this one's."""
         return math.hypot(self.x - other.x, self.y - other.y) < self.side / 2
 
-    def is_near(self, other: "Box") -> bool:
+    def is_near(self, other: Box) -> bool:
         """Whether a crop made for one frames the other as well as a detector's would."""
         moved = math.hypot(self.x - other.x, self.y - other.y) + abs(self.side - other.side)
         return moved < 0.12 * self.side and self.roll_from(other) < 0.1
 
-    def roll_from(self, other: "Box") -> float:
+    def roll_from(self, other: Box) -> float:
         return abs(math.remainder(self.roll - other.roll, math.tau))
 
     @classmethod
-    def around(cls, points: np.ndarray, eyes: tuple[int, int]) -> "Box":
+    def around(cls, points: np.ndarray, eyes: tuple[int, int]) -> Box:
         """Around (N, 2) points, of which those numbered `eyes` are the outer eye corners."""
         dx, dy = (points[eyes[1]] - points[eyes[0]]).tolist()
         roll = math.atan2(dy, dx)
@@ -53,7 +53,7 @@ class DetectedFace:
     landmarks: np.ndarray
     """The (68, 2) iBUG points, in the pixels of `image`."""
     box: Box
-    carried_from: "DetectedFace | None" = None
+    carried_from: DetectedFace | None = None
 
     @cached_property
     def eyes(self) -> Eyes:

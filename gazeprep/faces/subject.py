@@ -34,12 +34,12 @@ class Sighting:
     """Both are shares of the frame's long side."""
 
     @classmethod
-    def of(cls, face: DetectedFace) -> "Sighting":
+    def of(cls, face: DetectedFace) -> Sighting:
         height, width, _ = face.image.shape
         off_centre = math.hypot(face.box.x - width / 2, face.box.y - height / 2)
         return cls(face.appearance, _size(face), off_centre / max(height, width))
 
-    def is_in_front_of(self, other: "Sighting") -> bool:
+    def is_in_front_of(self, other: Sighting) -> bool:
         is_central = 2 * self.off_centre < other.off_centre
         return self.size > (_USUAL_SIZE if is_central else _BACKGROUND_SIZE) * other.size
 

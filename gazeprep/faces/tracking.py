@@ -112,7 +112,7 @@ class FaceTracker:
         return [matched[at] if at in matched else next(new) for at in range(len(found))]
 
 
-def _landmarker() -> "MeshLandmarker":
+def _landmarker() -> MeshLandmarker:
     return cast("MeshLandmarker", load_landmarker("mesh"))
 
 

@@ -35,7 +35,7 @@ class Camera:
         object.__setattr__(self, "distortion", (*self.distortion, *(0.0,) * 5)[:5])
 
     @classmethod
-    def from_matrix(cls, matrix: np.ndarray, distortion: np.ndarray | None = None) -> "Camera":
+    def from_matrix(cls, matrix: np.ndarray, distortion: np.ndarray | None = None) -> Camera:
         (fx, _, cx), (_, fy, cy), _ = np.asarray(matrix, float).tolist()
         terms = () if distortion is None else tuple(np.ravel(distortion).tolist())
         return cls(fx, fy, cx, cy, terms)
@@ -44,7 +44,7 @@ class Camera:
     def matrix(self) -> np.ndarray:
         return np.array([[self.fx, 0, self.cx], [0, self.fy, self.cy], [0, 0, 1]], float)
 
-    def scaled(self, factor: float) -> "Camera":
+    def scaled(self, factor: float) -> Camera:
         """The camera of the same frame, resized by `factor`."""
         cx, cy = ((centre + 0.5) * factor - 0.5 for centre in (self.cx, self.cy))
         return replace(self, fx=self.fx * factor, fy=self.fy * factor, cx=cx, cy=cy)
@@ -92,7 +92,7 @@ class VirtualCamera:
             object.__setattr__(self, "origin", tuple(self.origin))
 
     @classmethod
-    def named(cls, name: str) -> "VirtualCamera":
+    def named(cls, name: str) -> VirtualCamera:
         """A crop such as `strip` or `xgaze`, or `WIDTHxHEIGHT,FOCAL,DISTANCE[,X,Y,Z]`."""
         known = manifests.load("virtual_cameras")["cameras"]
         if name in known:

@@ -24,15 +24,17 @@ class FaceModel:
     """(13, 3, components): mm that each pose point moves for one deviation of each component."""
 
     @classmethod
-    def load(cls, path: Path) -> "FaceModel":
+    def load(cls, path: Path) -> FaceModel:
         try:
             import eos
         except ImportError:
-            raise GazeError("--face-model needs eos-py. Run `pip install eos-py`.") from None
+            raise GazeError(
+                "--face-model needs eos-py. Run `pip install eos-py`, which needs CMake and g++."
+            ) from None
         wrong = GazeError(f"--face-model {path} is not the Surrey model, sfm_shape_3448.bin.")
         try:
             shapes = eos.morphablemodel.load_model(str(path)).get_shape_model()
-        except (RuntimeError, MemoryError, ValueError):
+        except RuntimeError, MemoryError, ValueError:
             raise wrong from None
         if len(shapes.get_mean()) != 3 * VERTICES:
             raise wrong

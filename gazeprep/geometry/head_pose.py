@@ -30,7 +30,7 @@ class Pose:
     """mm."""
 
     @classmethod
-    def from_vector(cls, vector: np.ndarray) -> "Pose":
+    def from_vector(cls, vector: np.ndarray) -> Pose:
         """From a Rodrigues vector and a translation, as in a strip file's `head_pose`."""
         vector = np.asarray(vector, float).reshape(6)
         return cls(cv2.Rodrigues(vector[:3])[0], vector[3:])

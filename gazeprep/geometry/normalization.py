@@ -68,7 +68,7 @@ class View:
     """From the real camera's axes to the virtual camera's."""
 
     @classmethod
-    def of(cls, pose: Pose, crop: VirtualCamera = STRIP) -> "View":
+    def of(cls, pose: Pose, crop: VirtualCamera = STRIP) -> View:
         origin = _origin(pose, crop)
         return cls(crop, pose, origin, aim(origin, pose.rotation[:, 0]))
 

@@ -66,7 +66,7 @@ class Screen:
         camera_mm: ArrayLike,
         tilt: float = 0,
         mirrored: bool = False,
-    ) -> "Screen":
+    ) -> Screen:
         """Make a screen from where its camera is, as one would measure that with a ruler.
 
         `camera_mm` is how far the lens is to the right of the top left corner, below it, and in
@@ -112,6 +112,6 @@ class Screen:
         return {"screen": json.dumps(asdict(self))}
 
     @classmethod
-    def from_attributes(cls, attributes: dict) -> "Screen | None":
+    def from_attributes(cls, attributes: dict) -> Screen | None:
         """Return the screen that a subject's attributes record, if they record one."""
         return cls(**json.loads(attributes["screen"])) if "screen" in attributes else None

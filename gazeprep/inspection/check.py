@@ -13,5 +13,5 @@ class Check:
     detail: str
 
     @classmethod
-    def that(cls, name: str, holds: bool | np.bool_, detail: str) -> "Check":
+    def that(cls, name: str, holds: bool | np.bool_, detail: str) -> Check:
         return cls(name, "ok" if holds else "FAILED", detail)

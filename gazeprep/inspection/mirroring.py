@@ -29,7 +29,7 @@ def looks_mirrored(labels: np.ndarray, gaze: np.ndarray) -> bool:
     from scipy.special import stdtr
 
     known = np.isfinite(labels).all(1)
-    if (count := known.sum()) < _FEWEST_ROWS:
+    if (count := int(known.sum())) < _FEWEST_ROWS:
         return False
     slopes, scores = _regression(labels[known, 1::2].astype(float), gaze[known, 1:], count - 3)
     return bool(slopes[0, 0] < -_LEAST_SLOPE and stdtr(count - 3, scores[0, 0]) < _FALSE_ALARMS)

@@ -58,7 +58,7 @@ class Sample:
         return [eyes for _, eyes in self._located]
 
     @classmethod
-    def spread_over(cls, strips: StripFile) -> "Sample":
+    def spread_over(cls, strips: StripFile) -> Sample:
         subjects = [strips.subjects[at] for at in spread(len(strips.counts), _SUBJECTS)]
         each = max(1, _BYTES // int(np.prod(strips.shape)) // len(subjects))
         return cls(strips, [(s, row) for s in subjects for row in spread(strips.counts[s], each)])

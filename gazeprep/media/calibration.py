@@ -34,7 +34,7 @@ class Calibration:
     size: tuple[int, int] | None
 
     @classmethod
-    def read(cls, file: Entry) -> "Calibration":
+    def read(cls, file: Entry) -> Calibration:
         text = "\n".join(filter(None, _plain_lines(file))).lstrip()
         if file.name.lower().endswith(("yml", "yaml")) and not text.startswith("%YAML"):
             text = "%YAML:1.0\n" + text
@@ -61,7 +61,7 @@ class Calibration:
                 if key in nodes
             ]
             camera = Camera.from_matrix(matrix.reshape(3, 3), terms)
-        except (cv2.error, SystemError):
+        except cv2.error, SystemError:
             problem = f"{file} is not in the syntax of OpenCV's FileStorage, or lacks a number"
             raise UnusableFrame("bad calibration", problem) from None
         except (ValueError, OverflowError, GazeError) as error:
@@ -74,7 +74,7 @@ class Calibration:
             return self._with_square_pixels(*picture.stretch)._fitted(picture)
         return self._fitted(picture)
 
-    def _with_square_pixels(self, across: float, down: float) -> "Calibration":
+    def _with_square_pixels(self, across: float, down: float) -> Calibration:
         """OpenCV calibrates a video's pixels as stored, which shows in unequal focal lengths."""
         old = self.camera
         cx, cy = (old.cx + 0.5) * across - 0.5, (old.cy + 0.5) * down - 0.5

@@ -42,7 +42,7 @@ class Copies:
         job: str,
         overwrite: bool,
         option: str = "-o",
-    ) -> Iterator["Copies"]:
+    ) -> Iterator[Copies]:
         """Lock `output`, and check every copy's name before any is written.
 
         `job` stands for the settings. The copies of a job that differs need `overwrite`.

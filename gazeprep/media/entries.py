@@ -36,10 +36,10 @@ class Entry:
     """A file or folder to read, on a disk or in an archive. Its letter case is forgiven."""
 
     path: str
-    archive: "Entry | None" = None
+    archive: Entry | None = None
 
     @classmethod
-    def at(cls, path: str | os.PathLike[str]) -> "Entry":
+    def at(cls, path: str | os.PathLike[str]) -> Entry:
         if not Path(path).exists():
             raise GazeError(f"{path} does not exist. Name the dataset's folder or archive.")
         return cls(Path(path).resolve().as_posix())
@@ -47,7 +47,7 @@ class Entry:
     def __str__(self) -> str:
         return f"{self.archive}/{self.path}".rstrip("/") if self.archive else self.path
 
-    def __truediv__(self, relative: str) -> "Entry":
+    def __truediv__(self, relative: str) -> Entry:
         """A path below this one. Annotations supply these, so they may not lead elsewhere."""
         relative = relative.replace("\\", "/")
         has_drive = ":" in relative and PureWindowsPath(relative).drive
@@ -62,7 +62,7 @@ class Entry:
         return posixpath.basename(self.path)
 
     @property
-    def parent(self) -> "Entry":
+    def parent(self) -> Entry:
         return Entry(posixpath.dirname(self.path), self.archive)
 
     @property
@@ -75,7 +75,7 @@ class Entry:
             return self.path in _index(self.archive).folders
         return Path(self.path).is_dir()
 
-    def entered(self) -> "Entry":
+    def entered(self) -> Entry:
         """An archive as the folder that it holds. Anything else as it is."""
         return Entry("", self) if self.is_archive else self
 
@@ -95,14 +95,14 @@ class Entry:
             for child in os.scandir(self.path)
         }
 
-    def children(self, pattern: str = ".*") -> list["Entry"]:
+    def children(self, pattern: str = ".*") -> list[Entry]:
         matches = re.compile(pattern, re.IGNORECASE | re.DOTALL).fullmatch
         return [self.child(name) for name in self.listing() if matches(name)]
 
-    def child(self, name: str) -> "Entry":
+    def child(self, name: str) -> Entry:
         return Entry(posixpath.join(self.path, name), self.archive)
 
-    def find(self, wanted: Callable[["Entry"], bool], depth: int = 0) -> Iterator["Entry"]:
+    def find(self, wanted: Callable[[Entry], bool], depth: int = 0) -> Iterator[Entry]:
         """The outermost folders and archives that are `wanted`, however they are nested."""
         if wanted(self):
             yield self
@@ -113,7 +113,7 @@ class Entry:
                 if is_folder or name.lower().endswith(archives.SUFFIXES):
                     yield from self.child(name).find(wanted, depth + 1)
 
-    def resolved(self) -> "Entry | None":
+    def resolved(self) -> Entry | None:
         """This entry as it is really spelt, or None if it is not there."""
         if self.archive:
             index = _index(self.archive)
@@ -162,7 +162,7 @@ class Entry:
             _index(self.archive).members[path].size if self.archive else Path(path).stat().st_size
         )
 
-    def _existing(self) -> "Entry":
+    def _existing(self) -> Entry:
         if found := self.resolved():
             return found
         raise UnusableFrame("missing file", str(self))

@@ -15,16 +15,16 @@ class Orientation(NamedTuple):
     flip_columns: bool = False
 
     @classmethod
-    def from_exif(cls, value: object) -> "Orientation":
+    def from_exif(cls, value: object) -> Orientation:
         return cls(value in (5, 6, 7, 8), value in (3, 4, 7, 8), value in (2, 3, 6, 7))
 
     @classmethod
-    def from_display_matrix(cls, matrix: Sequence[int]) -> "Orientation":
+    def from_display_matrix(cls, matrix: Sequence[int]) -> Orientation:
         """A video's matrix takes (x, y) to (ax + cy, bx + dy). The nearest of the eight is used."""
         a, b, _, c, d, *_ = matrix
         return cls(True, b < 0, c < 0) if abs(b) > abs(a) else cls(False, d < 0, a < 0)
 
-    def half_turned(self) -> "Orientation":
+    def half_turned(self) -> Orientation:
         return Orientation(self.transposed, not self.flip_rows, not self.flip_columns)
 
     def upright(self, stored: np.ndarray) -> np.ndarray:

@@ -52,7 +52,7 @@ class Display:
     orientation: Orientation
 
     @classmethod
-    def of(cls, frame: av.VideoFrame, pixel_aspect: Fraction) -> "Display":
+    def of(cls, frame: av.VideoFrame, pixel_aspect: Fraction) -> Display:
         matrix = display_matrix(frame)
         turn = Orientation.from_display_matrix(matrix) if matrix else Orientation()
         display = cls((frame.width, frame.height), pixel_aspect, turn)
@@ -131,7 +131,7 @@ class Video:
 
     @classmethod
     @contextmanager
-    def opened(cls, file: Entry) -> Iterator["Video"]:
+    def opened(cls, file: Entry) -> Iterator[Video]:
         if not file.size:
             raise UnusableFrame("corrupt video", f"{file} is cut short, to nothing")
         with file.open() as stream:

@@ -46,7 +46,7 @@ class VideoCopy:
 
     @classmethod
     @contextmanager
-    def at(cls, path: Path, video: Video) -> Iterator["VideoCopy"]:
+    def at(cls, path: Path, video: Video) -> Iterator[VideoCopy]:
         """The file appears only when it is whole."""
         try:
             with (

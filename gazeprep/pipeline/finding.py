@@ -42,7 +42,7 @@ class SubjectFinder:
         self._has_begun = self._has_begun or bool(pictures)
         guesses = self._landmarker.locate(images, tracks)
         guesses = [face if face and face.is_convincing else None for face in guesses]
-        return list(map(self._confirmed, pictures, follows, guesses))
+        return list(map(self._confirmed, pictures, follows, guesses, strict=True))
 
     def _confirmed(
         self, picture: Picture, follows: bool, face: DetectedFace | None

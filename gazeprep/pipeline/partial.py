@@ -95,7 +95,7 @@ class PartialFile:
             return None
         try:
             stored = Progress(**json.loads(self._record.read_bytes()))
-        except (ValueError, TypeError):
+        except ValueError, TypeError:
             problem = "is damaged"
         else:
             if not (problem := difference(stored.job, job)):

@@ -7,7 +7,6 @@ from dataclasses import astuple, dataclass, replace
 from functools import cached_property
 from itertools import groupby
 from pathlib import Path
-from typing import TypeVar
 
 import numpy as np
 
@@ -69,7 +68,7 @@ class Strip:
     orientation: int
     eye_state: tuple[EyeState, ...]
     """For the eye on the strip's left, then for the one on its right."""
-    further: tuple["Strip", ...] = ()
+    further: tuple[Strip, ...] = ()
     """The frame's other crops, where several are cut in one pass."""
 
 
@@ -131,7 +130,7 @@ class _Opened:
     reduction: int = 1
     """That of the pixels which the landmarker got."""
 
-    def decoded(self) -> "_Opened":
+    def decoded(self) -> _Opened:
         _, self.reduction = reduced(self.picture)
         return self
 
@@ -153,11 +152,7 @@ class _Posed:
         return self.opened.picture.pixels(shrinkage)
 
 
-Item = TypeVar("Item", _Opened, _Posed)
-Result = TypeVar("Result")
-
-
-def _step(
+def _step[Result, Item: (_Opened, _Posed)](
     work: Callable[..., Result], item: Item | Skipped, *arguments: object
 ) -> Result | Skipped:
     if isinstance(item, Skipped):

@@ -35,7 +35,7 @@ class Summary:
     """The faces in each part of ETH-XGaze's layout, if that was asked for."""
 
     @classmethod
-    def of(cls, outputs: list[Path], was_finished: bool = False) -> "Summary":
+    def of(cls, outputs: list[Path], was_finished: bool = False) -> Summary:
         strips = StripFile(output := outputs[0])
         return cls(
             output,
@@ -73,7 +73,7 @@ def _entry(line: bytes, place: str) -> dict:
         entry = json.loads(line)
         texts = {key: str(entry[key]) for key in ("subject", "file_name", "reason", "detail")}
         return texts | {"frames": int(entry["frames"])}
-    except (ValueError, KeyError, TypeError):
+    except ValueError, KeyError, TypeError:
         raise GazeError(f"{place} is damaged. Copy the file again, or delete it.") from None
 
 

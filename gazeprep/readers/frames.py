@@ -108,6 +108,6 @@ class Recording:
     """Whose poses its frames have, where the dataset's kind does not say."""
 
     @classmethod
-    def left_out(cls, subject: str, reason: str, count: int, detail: str = "") -> "Recording":
+    def left_out(cls, subject: str, reason: str, count: int, detail: str = "") -> Recording:
         """Stands in for frames that cannot be read, so that they are reported."""
         return cls(subject, partial(list, [Skipped(subject, reason, detail, count)]), 1)

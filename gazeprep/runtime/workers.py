@@ -9,7 +9,6 @@ from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import BrokenExecutor, Executor, Future, ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import dataclass
-from typing import TypeVar
 
 import cv2
 import loky
@@ -17,8 +16,6 @@ import loky
 from ..errors import GazeError
 from .machine import keep_freed_memory
 
-Item = TypeVar("Item")
-Result = TypeVar("Result")
 _QUEUED_PER_WORKER = 3
 _THREAD_LIMITS = ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS")
 
@@ -29,7 +26,9 @@ class Workers:
     executor: Executor | None = None
     """None does the work in this process."""
 
-    def map(self, work: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Result]:
+    def map[Item, Result](
+        self, work: Callable[[Item], Result], items: Iterable[Item]
+    ) -> Iterator[Result]:
         """Runs only a few tasks ahead of the caller, so results never pile up."""
         if self.executor is None:
             yield from map(work, items)

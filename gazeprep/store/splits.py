@@ -118,7 +118,7 @@ def _read(path: Path) -> Split:
         stored = json.loads(path.read_bytes())
         seen, unseen = ([str(name) for name in stored[key]] for key in ("seen", "unseen"))
         return Split(seen, unseen, stored.get("folds", []))
-    except (ValueError, KeyError, TypeError):
+    except ValueError, KeyError, TypeError:
         raise GazeError(f"{path} is not a split. Run `gaze split` with --overwrite.") from None
 
 

@@ -201,7 +201,7 @@ class StripFile:
         status = self._location.stat()
         return status.st_size, status.st_mtime_ns
 
-    def _handles(self) -> "_Handles":
+    def _handles(self) -> _Handles:
         handles = getattr(self._local, "handles", None)
         if handles is None or handles.process != os.getpid():
             if self._identify() != self.identity:

@@ -88,7 +88,7 @@ def open_hdf5(path: Path) -> h5py.File:
         raise GazeError(f"There is no file {path}. `gaze preprocess` makes strip files.")
     try:
         file = read_only(path)
-    except (PermissionError, BlockingIOError):
+    except PermissionError, BlockingIOError:
         raise
     except OSError:
         problem = "is damaged or cut short" if h5py.is_hdf5(path) else "is not an HDF5 file"

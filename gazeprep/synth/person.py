@@ -34,7 +34,7 @@ class Surface:
     """(column, row, 0) in the person's texture."""
 
     @classmethod
-    def through(cls, points: np.ndarray, tints: np.ndarray, texels: np.ndarray) -> "Surface":
+    def through(cls, points: np.ndarray, tints: np.ndarray, texels: np.ndarray) -> Surface:
         normals = np.cross(np.gradient(points, axis=0), np.gradient(points, axis=1))
         normals /= np.linalg.norm(normals, axis=-1, keepdims=True) + 1e-9
         arrays = (points, normals, tints, texels)
@@ -54,7 +54,7 @@ class Person:
     """Radians of pitch and yaw from where the eyes seem to point to where they look."""
 
     @classmethod
-    def random(cls, rng: np.random.Generator) -> "Person":
+    def random(cls, rng: np.random.Generator) -> Person:
         skin, hair, iris = (_blend(palette, rng) for palette in (_SKINS, _HAIRS, _IRISES))
         build = _Build(*rng.uniform(-1, 1, 7).tolist())
         points, around = _head_shape(build)

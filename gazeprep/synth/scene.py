@@ -55,7 +55,7 @@ class Scene:
         distance: float,
         target: np.ndarray,
         domain: Domain,
-    ) -> "Scene":
+    ) -> Scene:
         """A head about `distance` mm away, near the middle of the frame, that looks at `target`."""
         pixel = np.array(size) * rng.uniform([0.42, 0.38], [0.58, 0.5])
         origin = np.append(camera.rays(pixel), 1) * distance * rng.uniform(0.88, 1.12)
@@ -67,7 +67,7 @@ class Scene:
         return cls(camera, size, pose, target, domain, int(rng.integers(2**31)))
 
     @classmethod
-    def strip(cls, labels: np.ndarray, domain: Domain, seed: int) -> "Scene":
+    def strip(cls, labels: np.ndarray, domain: Domain, seed: int) -> Scene:
         """The scene that the virtual camera itself sees, so its picture is a strip."""
         origin = np.array([0, 0, STRIP.distance], float)
         pose = posed(origin, np.eye(3), labels[2:])
@@ -78,7 +78,7 @@ class Scene:
     def labels(self) -> np.ndarray:
         return View.of(self.pose).labels(self.target)
 
-    def relabelled(self, labels: np.ndarray) -> "Scene":
+    def relabelled(self, labels: np.ndarray) -> Scene:
         """The same frame with another gaze and head pose: what a perfect redirector would draw."""
         view = View.of(self.pose)
         reach = np.linalg.norm(self.target - view.origin)

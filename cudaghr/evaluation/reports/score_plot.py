@@ -47,7 +47,7 @@ def plot_scores(path: Path, scores: dict[str, Any], shares: np.ndarray) -> None:
         figure.savefig(temporary)
 
 
-def _screen(axes: "Axes", true: np.ndarray, found: np.ndarray) -> None:
+def _screen(axes: Axes, true: np.ndarray, found: np.ndarray) -> None:
     """An arrow for each part of the screen, from its dots' mean to their estimates' mean."""
     axes.plot([0, 1, 1, 0, 0], [0, 0, 1, 1, 0], c="black")
     some = found[:: 1 + len(found) // 2000]

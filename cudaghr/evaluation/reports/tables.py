@@ -42,7 +42,7 @@ class Table:
     judge: str
 
     @classmethod
-    def leading(cls, evaluation: Evaluation, subset: str | None = None) -> "Table":
+    def leading(cls, evaluation: Evaluation, subset: str | None = None) -> Table:
         """By default the first subset that has every model, under its most trustworthy judge."""
         verdicts = evaluation.verdicts
         subset = subset or max(verdicts, key=lambda s: len(next(iter(verdicts[s].values())).models))
@@ -53,7 +53,7 @@ class Table:
 
         return cls(evaluation, subset, min(verdicts[subset], key=doubts))
 
-    def others(self) -> Iterator["Table"]:
+    def others(self) -> Iterator[Table]:
         """The rest, but for a subset that is another under a second name."""
         subsets, verdicts = self.evaluation.subsets, self.evaluation.verdicts
         shown = []

@@ -12,7 +12,7 @@ _WIDTH = 100
 
 def aligned(table: list[list[str]]) -> list[str]:
     widths = [max(map(len, column)) for column in zip(*table, strict=True)]
-    return ["  ".join(map(str.ljust, row, widths)).rstrip() for row in table]
+    return ["  ".join(map(str.ljust, row, widths, strict=True)).rstrip() for row in table]
 
 
 def as_text(evaluation: Evaluation, details: bool = False) -> list[str]:

@@ -96,7 +96,7 @@ class Trial:
         unlike = {variant(self._module.batch(place[0])): place for place in reversed(places)}
         return [self._compare(reference, *place) for place in unlike.values()]
 
-    def _compare(self, reference: "Trial", step: int, logged: bool) -> Comparison:
+    def _compare(self, reference: Trial, step: int, logged: bool) -> Comparison:
         """Both start from the same state, because rounding grows from step to step."""
         updates = self._runner.optimizers
         for name, tensor in updates.tensors().items():

@@ -27,7 +27,7 @@ class People:
     @classmethod
     def encode(
         cls, model: Model, file: StripFile, names: Sequence[str], progress: bool = False
-    ) -> "People":
+    ) -> People:
         strips, codes = LabelledStrips(file, names, equalized=False), []
         with progress_bar(file.path.name, len(strips), "strip", progress) as bar:
             for pixels in strips.batches():

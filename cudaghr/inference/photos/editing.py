@@ -34,7 +34,7 @@ class RedirectStats:
             self.redirected += 1
         return not obstacle
 
-    def add(self, other: "RedirectStats") -> None:
+    def add(self, other: RedirectStats) -> None:
         self.redirected += other.redirected
         self.left_alone += other.left_alone
 

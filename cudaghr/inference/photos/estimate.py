@@ -63,7 +63,7 @@ class Estimate:
     """The point of gaze, right of and below the screen's top left corner. None without a screen,
     and NaN if the gaze is unknown or points away from it."""
 
-    def on(self, screen: Screen | None) -> "Estimate":
+    def on(self, screen: Screen | None) -> Estimate:
         """Return it with its point of gaze, which is NaN if the screen is not known."""
         pixels = millimetres = np.full(2, np.nan)
         if screen and self.view and self.labels is not None:
@@ -126,7 +126,7 @@ def estimating(
         rows = copies.results(lambda item: map(_packed, work(item)), item)
         return (_unpacked(row, model.card.virtual_camera) for row in rows)
 
-    def of_media() -> Generator[Estimate, None, None]:
+    def of_media() -> Generator[Estimate]:
         for item, result in each_item(model, items, recorded if copies else work, source, progress):
             if isinstance(result, UnusableFrame):
                 result = Estimate(_place(item), remark=str(result))

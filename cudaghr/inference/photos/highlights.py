@@ -26,7 +26,7 @@ class Highlight:
     mm: float
 
     @classmethod
-    def lifted(cls, image: np.ndarray, iris: np.ndarray, mm: float) -> "Highlight | None":
+    def lifted(cls, image: np.ndarray, iris: np.ndarray, mm: float) -> Highlight | None:
         """Paint over those near the pixel `iris`, in place. `mm` is the pixels in a millimetre."""
         left, top = (iris - 1.6 * _REACH * mm).clip(0).astype(int)
         side = round(3.2 * _REACH * mm)

@@ -4,7 +4,6 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
-from typing import TypeVar
 
 import numpy as np
 
@@ -24,7 +23,6 @@ from ...runtime.hardware import on_one_thread
 from ..model import Model, load
 from ..rendered import require_known
 
-Result = TypeVar("Result")
 NO_FACE = "no face"
 MOST_THREADS = 8
 """Much of their work holds Python's lock."""
@@ -129,10 +127,10 @@ def _read(model: Model, faces: Sequence[Face]) -> Iterator[Reading]:
         heads = np.array([face.view.head for face in faces])
         if not model.card.personal:  # A calibration is fitted to the readings as they are.
             gazes = gazes + model.card.head_coupling * (heads - read)
-        yield from map(Reading, faces, np.c_[gazes, heads].astype(np.float32))
+        yield from map(Reading, faces, np.c_[gazes, heads].astype(np.float32), strict=True)
 
 
-def each_item(
+def each_item[Result](
     model: Model,
     items: Sequence[Item],
     work: Callable[[Item], Iterable[Result]],

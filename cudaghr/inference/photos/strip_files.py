@@ -56,7 +56,7 @@ def edited_strips(
         if not chosen.all():  # Equalized and plain strips must not share a file.
             edited[~chosen] = equalize_all(strips[~chosen], model.card.equalized and not equalized)
         return edited, np.where(chosen[:, None], wanted, labels)
-    chosen = np.array([stats.admits(o) for o in map(target.obstacle, own, blinks)])
+    chosen = np.array([stats.admits(o) for o in map(target.obstacle, own, blinks, strict=True)])
     edited, own, asked = strips.copy(), own[chosen], target.wanted(own[chosen])
     if "flow" in model.card.abilities and (equalized or not model.card.equalized):
         # Its strips are made of the input's own pixels already.

@@ -41,7 +41,7 @@ class RedirectTarget:
         by: ArrayLike | None,
         head: ArrayLike | None = None,
         force: bool = False,
-    ) -> "RedirectTarget":
+    ) -> RedirectTarget:
         card.require("gaze", "estimate")
         if head is not None:
             card.require("head")

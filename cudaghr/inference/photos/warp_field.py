@@ -46,7 +46,7 @@ class WarpField:
     irises: np.ndarray | None = None
     """(2, 2, 2): each one's centre and a point 1 mm beside that, if its highlights are to stay."""
 
-    def toward(self, other: "WarpField", share: float) -> "WarpField":
+    def toward(self, other: WarpField, share: float) -> WarpField:
         pairs = (self.flow, other.flow), (self.shading, other.shading)
         flow, shading = (cv2.addWeighted(old, 1 - share, new, share, 0) for old, new in pairs)
         return WarpField(flow, shading, other.irises)

@@ -30,7 +30,7 @@ class BatchedMlp(NamedTuple):
     second_bias: Tensor
 
     @classmethod
-    def fresh(cls, count: int, inputs: int, seed: int) -> "BatchedMlp":
+    def fresh(cls, count: int, inputs: int, seed: int) -> BatchedMlp:
         dice = torch.Generator().manual_seed(seed)
         first, second = (
             torch.randn(shape, generator=dice).repeat(count, 1, 1) / shape[1] ** 0.5
@@ -39,10 +39,10 @@ class BatchedMlp(NamedTuple):
         return cls(first, torch.zeros(count, HIDDEN), second, torch.zeros(count, 3))
 
     @classmethod
-    def of(cls, network: nn.Module) -> "BatchedMlp":
+    def of(cls, network: nn.Module) -> BatchedMlp:
         return cls(*(parameter.detach()[None] for parameter in network.parameters()))
 
-    def copies(self, which: int, count: int) -> "BatchedMlp":
+    def copies(self, which: int, count: int) -> BatchedMlp:
         return BatchedMlp(*(part[which].expand(count, *part.shape[1:]).clone() for part in self))
 
     def errors(self, codes: Tensor, directions: Tensor, activation: Activation = F.selu) -> Tensor:
@@ -51,7 +51,7 @@ class BatchedMlp(NamedTuple):
         outputs = torch.baddbmm(self.second_bias[:, None], hidden, self.second.mT)
         return angle_between(F.normalize(outputs, dim=2), directions)
 
-    def stepped(self, loss: Tensor, rate: float) -> "BatchedMlp":
+    def stepped(self, loss: Tensor, rate: float) -> BatchedMlp:
         """One step down `loss`, which can itself be differentiated."""
         gradients = torch.autograd.grad(loss, self, create_graph=True)
         return BatchedMlp(
@@ -66,7 +66,7 @@ class BatchedMlp(NamedTuple):
         steps: int,
         rate: float,
         activation: Activation = F.selu,
-    ) -> "BatchedMlp":
+    ) -> BatchedMlp:
         """Each network after full-batch SGD on its own strips."""
         heads = BatchedMlp(
             *(part.detach().to(codes.device, copy=True).requires_grad_() for part in self)
@@ -99,7 +99,7 @@ class MamlInit:
         write_tensors(path, self.heads._asdict(), {"shots": self.shots, "encoder": self.encoder})
 
     @classmethod
-    def read(cls, path: Path, encoder: str, is_imported: bool) -> "MamlInit":
+    def read(cls, path: Path, encoder: str, is_imported: bool) -> MamlInit:
         """From that file, or from the folder that `gaze few-shot` wrote."""
         file = starts_file(path)
         tensors, facts = read_tensors(file) if file.is_file() else ({}, {})

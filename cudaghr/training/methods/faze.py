@@ -39,7 +39,7 @@ class FazeConfig(MethodConfig):
     """It keeps the rate that the rest starts at."""
     fewest_strips: PositiveInt = 400
 
-    def for_strips(self, count: int) -> "FazeConfig":
+    def for_strips(self, count: int) -> FazeConfig:
         if not self.epochs:
             return self
         if any(

@@ -56,7 +56,7 @@ class MeshLandmarker:
     def locate(
         self, images: Sequence[np.ndarray], follows: Sequence[bool]
     ) -> list[DetectedFace | None]:
-        return list(map(self._track, images, follows))
+        return list(map(self._track, images, follows, strict=True))
 
     def _track(self, image: np.ndarray, follows: bool) -> DetectedFace | None:
         """While a face stays put, its last mesh stands in for the detector."""

@@ -64,7 +64,7 @@ def _columns(file: Entry) -> tuple[h5py.Dataset, np.ndarray]:
 def _to_rgb(planes: np.ndarray) -> np.ndarray:
     if not (planes.min() >= 0 and (planes.max() == 0 or 1 < planes.max() <= 255)):
         raise UnusableFrame("corrupt image", "its values do not run from 0 to 255")
-    return np.dstack(np.rint(planes[::-1]).astype(np.uint8))
+    return np.dstack([*np.rint(planes[::-1]).astype(np.uint8)])
 
 
 def _frames(subject: str, file: Entry) -> Iterator[Frame | Skipped]:
