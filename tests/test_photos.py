@@ -202,7 +202,7 @@ def test_a_strip_file_gets_labels_to_match(prepared, trained, tmp_path):
         np.tile([0.1, -0.2, 0, 0], (24, 1)), abs=1e-6
     )
     moved = changed(file.pixels(), source.pixels())
-    assert moved.any((1, 2)).all() and not moved[:, :2].any() and not file.equalized
+    assert moved.any((1, 2)).all() and not moved[:, [0, -1]].any() and not file.equalized
     file = redirected(head=[0, 0.1], subjects=["p01"])
     drawn = model.redirect(source.pixels("p01"), source.labels("p01")[:, :2], [0, 0.1])
     assert file.equalized and file.subjects == ["p01"]
