@@ -86,7 +86,7 @@ def test_a_partner_is_another_kept_strip_of_the_same_person(flagged):
 
 
 @pytest.mark.filterwarnings("ignore:This DataLoader will create", "ignore:.*use of fork")
-@pytest.mark.parametrize("start", ["fork", "forkserver"])
+@pytest.mark.parametrize("start", ["fork", "forkserver", "spawn"])
 @pytest.mark.parametrize("chunked", [False, True])
 def test_batches_are_the_same_with_any_workers(prepared, tmp_path, start, chunked):
     path = prepared("mpiigaze")
